@@ -1,0 +1,6 @@
+//go:build !linux
+
+package bufpool
+
+// returnPages leaves unused blocks to the collector.
+func returnPages([]byte) {}
