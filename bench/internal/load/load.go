@@ -1,0 +1,124 @@
+// Package load generates echo traffic and checks every byte that comes back.
+//
+// It calls epoll directly and shares no code with the engine that it measures.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+	"golang.org/x/sync/errgroup"
+)
+
+// Limits on a [Spec].
+const (
+	MaxSize     = 16 << 20
+	MaxDatagram = 65507
+	MaxDepth    = 1024 // the most that one sendmmsg takes
+)
+
+// The ways in which a server can fail a run.
+var (
+	ErrWrongBytes   = errors.New("wrong bytes")
+	ErrMissingBytes = errors.New("missing bytes")
+	ErrOverloaded   = errors.New("the offered rate is out of reach")
+)
+
+// Spec describes the traffic.
+type Spec struct {
+	UDP   bool
+	Conns int // connections, or UDP sockets
+	Size  int // bytes in a request
+	Depth int // datagrams in flight on each UDP socket; 0 means 1
+
+	// Rate is the requests a second over all connections. Each is timed from when it was due, even if it had to
+	// wait for a free connection. With 0, a connection sends as soon as its last reply is complete.
+	Rate int
+
+	Threads int           // 0 means 1
+	Timeout time.Duration // how long a reply may be overdue; 0 means 10 s
+}
+
+// Validate reports the first field that is out of range.
+func (s Spec) Validate() error {
+	switch {
+	case s.Conns < 1:
+		return fmt.Errorf("%d connections: need at least 1", s.Conns)
+	case s.Size < 1 || s.Size > MaxSize:
+		return fmt.Errorf("size %d: need 1 to %d bytes", s.Size, MaxSize)
+	case s.UDP && s.Size > MaxDatagram:
+		return fmt.Errorf("size %d: a datagram holds at most %d bytes", s.Size, MaxDatagram)
+	case s.Depth < 0 || s.Depth > MaxDepth:
+		return fmt.Errorf("depth %d: need 1 to %d", s.Depth, MaxDepth)
+	case !s.UDP && s.Depth > 1:
+		return fmt.Errorf("depth %d: a TCP connection has one request in flight", s.Depth)
+	case s.Rate < 0:
+		return fmt.Errorf("rate %d: must not be negative", s.Rate)
+	}
+	return nil
+}
+
+// NewHistogram returns a histogram for nanoseconds, up to an hour, that is exact to three digits.
+func NewHistogram() *hdrhistogram.Histogram {
+	return hdrhistogram.New(1, int64(time.Hour), 3)
+}
+
+// A Generator holds open connections to one server. Use it from one goroutine.
+type Generator struct {
+	workers []*worker
+}
+
+// Dial opens the connections and makes one checked request on each. The caller closes the generator.
+func Dial(ctx context.Context, addr string, spec Spec) (*Generator, error) {
+	if err := spec.Validate(); err != nil {
+		return nil, err
+	}
+	spec.Depth = max(spec.Depth, 1)
+	if spec.Timeout == 0 {
+		spec.Timeout = 10 * time.Second
+	}
+	threads := min(max(spec.Threads, 1), spec.Conns)
+	g := new(Generator)
+	for i := range threads {
+		w, err := newWorker(spec, float64(spec.Rate)/float64(threads))
+		if err == nil {
+			g.workers = append(g.workers, w)
+			err = w.dial(ctx, addr, (spec.Conns+i)/threads)
+		}
+		if err != nil {
+			g.Close()
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// Run starts requests for d, waits for their replies, and returns their latencies in nanoseconds.
+// Nothing is in flight before or after it, so all that the server did in between belongs to these requests.
+// After an error the generator can only be closed.
+func (g *Generator) Run(ctx context.Context, d time.Duration) (*hdrhistogram.Histogram, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, w := range g.workers {
+		w.latency.Reset()
+		group.Go(func() error { return w.run(ctx, w.flows, d) })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	all := NewHistogram()
+	for _, w := range g.workers {
+		all.Merge(w.latency)
+	}
+	return all, nil
+}
+
+// Close resets the connections, which leaves no port in TIME_WAIT for the next run to trip over.
+func (g *Generator) Close() {
+	for _, w := range g.workers {
+		w.close()
+	}
+	g.workers = nil
+}
