@@ -1,4 +1,4 @@
-// Package ringtest lets tests depend on io_uring.
+// Package ringtest lets tests depend on io_uring, and makes the kernel refuse or interrupt them.
 package ringtest
 
 import (
@@ -7,13 +7,16 @@ import (
 	"testing"
 )
 
-var unavailable = sync.OnceValue(tryRing)
+var tryRingOnce = sync.OnceValue(tryRing)
+
+// Unavailable returns why the host has no usable io_uring, or nil if it has.
+func Unavailable() error { return tryRingOnce() }
 
 // Require skips the test, saying why, where the host has no usable io_uring. When the CI
 // environment variable is set it fails the test instead, so that a green run has covered io_uring.
 func Require(tb testing.TB) {
 	tb.Helper()
-	skipOrFail(tb, unavailable())
+	skipOrFail(tb, Unavailable())
 }
 
 func skipOrFail(tb testing.TB, reason error) {
