@@ -19,16 +19,21 @@ func driveEcho(ctx context.Context, t *turn) error {
 		return err
 	}
 	defer generator.Close()
-	return t.measure(ctx, func(d time.Duration) (int64, error) {
-		latency, err := generator.Run(ctx, d)
-		if err != nil {
+	var last load.Stats
+	err = t.measure(ctx, func(d time.Duration) (int64, error) {
+		if last, err = generator.Run(ctx, d); err != nil {
 			return 0, err
 		}
-		for metric, p := range percentiles {
-			t.figures[metric] = float64(latency.ValueAtPercentile(p))
-		}
-		return latency.TotalCount(), nil
+		return last.Latency.TotalCount(), nil
 	})
+	if err != nil {
+		return err
+	}
+	for metric, p := range percentiles {
+		t.figures[metric] = float64(last.Latency.ValueAtPercentile(p))
+	}
+	t.figures[result.ClientBusy] = max(t.figures[result.ClientBusy]-last.Spun, 0)
+	return nil
 }
 
 // driveIdle measures how much the server grows with the row's connections, each of which makes one request.

@@ -66,9 +66,9 @@ func (h *harness) becomeClient() (restore func(), err error) {
 	}, h.clientCPUs.ConfineSelf()
 }
 
-// run plays the matches and prints each row as it ends. After an interrupt it returns the rows that were finished,
+// playAll plays the matches and prints each row as it ends. After an interrupt it returns the rows that were finished,
 // with the error.
-func (h *harness) run(ctx context.Context, matches []match, stderr io.Writer) (*result.File, error) {
+func (h *harness) playAll(ctx context.Context, matches []match, stderr io.Writer) (*result.File, error) {
 	file, err := h.describeRun(ctx)
 	if err != nil {
 		return nil, err

@@ -25,8 +25,11 @@ import (
 type command func(ctx context.Context, flags *flag.FlagSet, args []string, stdout io.Writer) error
 
 var commands = map[string]command{
-	"run":     runRows,
-	"compare": compareFiles,
+	"run":       runRows,
+	"compare":   compareFiles,
+	"report":    writeReport,
+	"profile":   profileRow,
+	"selfcheck": selfCheck,
 }
 
 func main() {

@@ -18,7 +18,7 @@ type options struct {
 	sizes, conns, depths, rates numbers
 	rounds                      int
 	warmUp, window              time.Duration
-	quick, scale                bool
+	quick, scale, epollClient   bool
 	serverCPUs, clientCPUs      proc.CPUs
 	out                         string
 }
@@ -37,6 +37,7 @@ func (o *options) parse(flags *flag.FlagSet, args []string) error {
 	flags.DurationVar(&o.window, "window", o.window, "measured load in each turn")
 	flags.BoolVar(&o.quick, "quick", false, "short turns, and only the contenders that decide each target")
 	flags.BoolVar(&o.scale, "scale", false, "run each row on 1, 2, 4 and so on of the server's CPUs, which default to half the cores")
+	flags.BoolVar(&o.epollClient, "epoll-client", false, "keep the load generator off io_uring, as a cross-check")
 	flags.Var(&o.serverCPUs, "server-cpus", "`CPUs` for the servers, such as 2 or 0-3")
 	flags.Var(&o.clientCPUs, "client-cpus", "`CPUs` for the load generator, which runs a thread on each")
 	flags.StringVar(&o.out, "out", "out", "`directory` for programs, results and profiles")

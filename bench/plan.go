@@ -166,10 +166,11 @@ func (o *options) serverSets() []proc.CPUs {
 func (o *options) match(r row, cpus proc.CPUs) match {
 	m := match{row: r, serverCPUs: cpus, rounds: o.rounds}
 	m.metric, m.stretch = cmp.Or(r.metric, result.CPU), max(r.stretch, 1)
-	m.load.Threads = len(o.clientCPUs)
 	if r.allCPUs {
 		m.serverCPUs = cpus.Union(o.clientCPUs)
 	}
+	apart := len(m.serverCPUs.Union(o.clientCPUs)) == len(m.serverCPUs)+len(o.clientCPUs)
+	m.load.Threads, m.load.Epoll, m.load.Spin = min(len(o.clientCPUs), r.load.Conns), o.epollClient, apart && !r.relay
 	if r.sideshow && len(o.rows) == 0 {
 		m.rounds = min(m.rounds, result.MinRounds)
 	}

@@ -28,28 +28,28 @@ func runRows(ctx context.Context, flags *flag.FlagSet, args []string, stdout io.
 	if err := o.parse(flags, args); err != nil {
 		return err
 	}
-	file, err := o.measure(ctx, rows, stdout, flags.Output())
+	matches, err := o.plan(rows)
+	if err != nil {
+		return err
+	}
+	file, err := o.run(ctx, matches, stdout, flags.Output())
 	if file == nil || len(file.Rows) == 0 {
 		return err
 	}
 	fmt.Fprintln(stdout)
 	file.Summary().WriteText(stdout)
 	base := filepath.Join(o.out, *name)
-	fmt.Fprintf(stdout, "%s\nResults, from bench/: %s.json, and %[2]s.txt for benchstat\n", result.Legend, base)
+	fmt.Fprintf(stdout, "%s\nSaved as %s.json, as %[2]s.txt for benchstat, and as charts beside them.\n", result.Legend, base)
 	return errors.Join(err, save(file, base))
 }
 
-// measure runs the rows that o picks from all. It returns what was measured even if a row failed.
-func (o *options) measure(ctx context.Context, all []row, stdout, stderr io.Writer) (*result.File, error) {
-	matches, err := o.plan(all)
-	if err != nil {
-		return nil, err
-	}
+// run plays the matches. It returns what was measured even if a row failed.
+func (o *options) run(ctx context.Context, matches []match, stdout, stderr io.Writer) (*result.File, error) {
 	h, err := newHarness(ctx, o, stdout)
 	if err != nil {
 		return nil, err
 	}
-	file, err := h.run(ctx, matches, stderr)
+	file, err := h.playAll(ctx, matches, stderr)
 	if err != nil {
 		return file, err
 	}
@@ -68,7 +68,11 @@ func (o *options) measure(ctx context.Context, all []row, stdout, stderr io.Writ
 func save(file *result.File, base string) error {
 	var benchmarks bytes.Buffer
 	file.WriteBenchmarks(&benchmarks)
-	return errors.Join(file.Write(base+".json"), os.WriteFile(base+".txt", benchmarks.Bytes(), 0o644))
+	if err := errors.Join(file.Write(base+".json"), os.WriteFile(base+".txt", benchmarks.Bytes(), 0o644)); err != nil {
+		return err
+	}
+	_, err := writeCharts(file, base+"-")
+	return err
 }
 
 func compareFiles(_ context.Context, flags *flag.FlagSet, args []string, stdout io.Writer) error {

@@ -12,7 +12,7 @@ import (
 
 // datagrams is a connected UDP socket. Replies may come in any order, but none may be lost.
 type datagrams struct {
-	*worker
+	*epollTransport
 	fd       int
 	inFlight []request
 }
@@ -25,11 +25,11 @@ type request struct {
 func (d *datagrams) send(n int, since time.Duration) error {
 	for i := range n {
 		payload := d.payload()
-		d.batch.set(i, payload)
+		d.headers[i].set(payload)
 		d.inFlight = append(d.inFlight, request{payload, since})
 	}
 	for sent := 0; sent < n; {
-		k, errno := transfer(unix.SYS_SENDMMSG, d.fd, d.batch.headers[sent:n])
+		k, errno := transfer(unix.SYS_SENDMMSG, d.fd, d.headers[sent:n])
 		if errno != 0 {
 			return fmt.Errorf("%w: sendmmsg: %w", ErrMissingBytes, errno)
 		}
@@ -40,17 +40,17 @@ func (d *datagrams) send(n int, since time.Duration) error {
 
 func (d *datagrams) handle(uint32) (int, error) {
 	room := d.spec.Size + 1
-	for i := range d.batch.headers {
-		d.batch.set(i, d.scratch[i*room:][:room])
+	for i := range d.headers {
+		d.headers[i].set(d.scratch[i*room:][:room])
 	}
-	n, errno := transfer(unix.SYS_RECVMMSG, d.fd, d.batch.headers)
+	n, errno := transfer(unix.SYS_RECVMMSG, d.fd, d.headers)
 	if errno == unix.EAGAIN {
 		return 0, nil
 	} else if errno != 0 {
 		return 0, fmt.Errorf("%w: recvmmsg: %w", ErrMissingBytes, errno)
 	}
 	for i := range n {
-		got := d.scratch[i*room:][:d.batch.headers[i].length]
+		got := d.scratch[i*room:][:d.headers[i].length]
 		at := slices.IndexFunc(d.inFlight, func(r request) bool { return bytes.Equal(r.payload, got) })
 		if at < 0 {
 			return 0, fmt.Errorf("%w: a datagram matches none that is in flight", ErrWrongBytes)
@@ -69,23 +69,18 @@ type mmsghdr struct {
 	length uint32
 }
 
-// A batch is the argument of sendmmsg and recvmmsg, with one buffer for each datagram.
-type batch struct {
-	headers []mmsghdr
-}
-
-func newBatch(n int) *batch {
-	b := &batch{headers: make([]mmsghdr, n)}
-	for i := range b.headers {
-		b.headers[i].header = unix.Msghdr{Iov: new(unix.Iovec), Iovlen: 1}
+// newHeaders returns an argument for sendmmsg or recvmmsg, with one vector for each datagram.
+func newHeaders(n int) []mmsghdr {
+	headers := make([]mmsghdr, n)
+	for i := range headers {
+		headers[i].header = unix.Msghdr{Iov: new(unix.Iovec), Iovlen: 1}
 	}
-	return b
+	return headers
 }
 
-func (b *batch) set(i int, data []byte) {
-	iov := b.headers[i].header.Iov
-	iov.Base = &data[0]
-	iov.SetLen(len(data))
+func (m *mmsghdr) set(data []byte) {
+	m.header.Iov.Base = &data[0]
+	m.header.Iov.SetLen(len(data))
 }
 
 func transfer(trap uintptr, fd int, headers []mmsghdr) (int, unix.Errno) {

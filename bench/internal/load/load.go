@@ -1,6 +1,7 @@
 // Package load generates echo traffic and checks every byte that comes back.
 //
-// It calls epoll directly and shares no code with the engine that it measures.
+// It drives io_uring or epoll itself, and uses nothing of the engine that it measures but the system call
+// bindings in package ring.
 package load
 
 import (
@@ -37,7 +38,11 @@ type Spec struct {
 	// Rate is the requests a second over all connections. Each is timed from when it was due, even if it had to
 	// wait for a free connection. With 0, a connection sends as soon as its last reply is complete.
 	Rate int
+	// Spin polls until the next request is due instead of sleeping, which keeps the client's own wake-up out of the
+	// latencies. Use it where the client has CPUs to itself.
+	Spin bool
 
+	Epoll   bool          // leaves io_uring unused even where it is cheaper
 	Threads int           // 0 means 1
 	Timeout time.Duration // how long a reply may be overdue; 0 means 10 s
 }
@@ -83,12 +88,9 @@ func Dial(ctx context.Context, addr string, spec Spec) (*Generator, error) {
 	threads := min(max(spec.Threads, 1), spec.Conns)
 	g := new(Generator)
 	for i := range threads {
-		w, err := newWorker(spec, float64(spec.Rate)/float64(threads))
-		if err == nil {
-			g.workers = append(g.workers, w)
-			err = w.dial(ctx, addr, (spec.Conns+i)/threads)
-		}
-		if err != nil {
+		w := newWorker(spec, float64(spec.Rate)/float64(threads))
+		g.workers = append(g.workers, w)
+		if err := w.onThread(func() error { return w.dial(ctx, addr, (spec.Conns+i)/threads) }); err != nil {
 			g.Close()
 			return nil, err
 		}
@@ -96,29 +98,36 @@ func Dial(ctx context.Context, addr string, spec Spec) (*Generator, error) {
 	return g, nil
 }
 
-// Run starts requests for d, waits for their replies, and returns their latencies in nanoseconds.
-// Nothing is in flight before or after it, so all that the server did in between belongs to these requests.
-// After an error the generator can only be closed.
-func (g *Generator) Run(ctx context.Context, d time.Duration) (*hdrhistogram.Histogram, error) {
+// Stats describes one run.
+type Stats struct {
+	Latency *hdrhistogram.Histogram // nanoseconds, one value for each request
+	Spun    float64                 // the share of the threads' time in which they polled with nothing to do
+}
+
+// Run starts requests for d and waits for their replies. Nothing is in flight before or after it, so all that the
+// server did in between belongs to these requests. After an error the generator can only be closed.
+func (g *Generator) Run(ctx context.Context, d time.Duration) (Stats, error) {
+	began := clock()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range g.workers {
-		w.latency.Reset()
-		group.Go(func() error { return w.run(ctx, w.flows, d) })
+		group.Go(func() error { return w.onThread(func() error { return w.run(ctx, w.flows, d) }) })
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return Stats{}, err
 	}
-	all := NewHistogram()
+	available := float64(clock()-began) * float64(len(g.workers))
+	stats := Stats{Latency: NewHistogram()}
 	for _, w := range g.workers {
-		all.Merge(w.latency)
+		stats.Latency.Merge(w.latency)
+		stats.Spun += float64(w.spun) / available
 	}
-	return all, nil
+	return stats, nil
 }
 
 // Close resets the connections, which leaves no port in TIME_WAIT for the next run to trip over.
 func (g *Generator) Close() {
 	for _, w := range g.workers {
-		w.close()
+		_ = w.onThread(func() error { w.close(); return nil })
 	}
 	g.workers = nil
 }

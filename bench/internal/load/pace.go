@@ -86,5 +86,6 @@ func (r *fixedRate) completed(f flow, n int) (int, error) {
 	for range n {
 		r.free <- f
 	}
-	return 0, nil
+	sent, _, err := r.sendDue(clock())
+	return sent, err
 }

@@ -2,73 +2,80 @@ package load
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net"
+	"runtime"
 	"syscall"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
 	"golang.org/x/sys/unix"
 )
 
 const (
-	dialBatch = 64   // below any server's listen backlog
-	variants  = 4093 // different payloads, so that a stale or misrouted reply does not pass
+	dialBatch    = 64                    // below any server's listen backlog
+	longestSleep = 20 * time.Millisecond // between looks at the context and the timeout
 )
 
 // A flow is one socket's side of the exchange.
 type flow interface {
 	// send starts n requests, to be timed from since.
 	send(n int, since time.Duration) error
-	// handle acts on epoll events and returns how many replies they completed.
-	handle(events uint32) (int, error)
+}
+
+// A transport moves one worker's bytes, on that worker's thread.
+type transport interface {
+	// attach takes a connected, non-blocking socket, which stays the caller's to close.
+	attach(fd int) (flow, error)
+	// poll checks what has arrived, and calls completed for each flow with replies that are now whole.
+	// It may first sleep: for at most longestSleep, and not past until unless that is 0.
+	poll(until time.Duration, completed func(f flow, replies int) error) (heard bool, err error)
+	close()
 }
 
 // A worker drives its share of the connections from one thread.
 type worker struct {
-	spec    Spec
-	rate    float64
-	poller  *poller
-	fds     []int
-	flows   []flow
-	noise   []byte // every payload is a window on this
-	variant int
-	scratch []byte
-	batch   *batch // UDP only
-	latency *hdrhistogram.Histogram
+	*checker
+	rate      float64
+	calls     chan func()
+	transport transport
+	fds       []int
+	flows     []flow
+	spun      time.Duration // spent in polls that found nothing, in the last run
 }
 
-var epoch = time.Now()
+func newWorker(spec Spec, rate float64) *worker {
+	w := &worker{checker: newChecker(spec), rate: rate, calls: make(chan func())}
+	go func() {
+		runtime.LockOSThread() // A ring belongs to one thread.
+		defer runtime.UnlockOSThread()
+		for call := range w.calls {
+			call()
+		}
+	}()
+	return w
+}
 
-func clock() time.Duration { return time.Since(epoch) }
+// onThread runs f on the worker's thread. The other methods are called only through it.
+func (w *worker) onThread(f func() error) error {
+	done := make(chan error)
+	w.calls <- func() { done <- f() }
+	return <-done
+}
 
-func newWorker(spec Spec, rate float64) (*worker, error) {
-	p, err := newPoller()
-	if err != nil {
-		return nil, err
+func (w *worker) open() (err error) {
+	if !w.spec.Epoll && !w.spec.UDP && w.spec.Size <= ringMaxSize {
+		if w.transport, err = newRingTransport(w.checker); err == nil {
+			return nil
+		}
 	}
-	w := &worker{spec: spec, rate: rate, poller: p, noise: make([]byte, spec.Size+variants), latency: NewHistogram()}
-	rand.Read(w.noise)
-	// The spare byte shows up a reply that is too long.
-	if spec.UDP {
-		w.scratch, w.batch = make([]byte, spec.Depth*(spec.Size+1)), newBatch(spec.Depth)
-	} else {
-		w.scratch = make([]byte, min(spec.Size, 256<<10)+1)
-	}
-	return w, nil
-}
-
-func (w *worker) payload() []byte {
-	w.variant = (w.variant + 1) % variants
-	return w.noise[w.variant:][:w.spec.Size]
-}
-
-func (w *worker) record(since time.Duration) error {
-	return w.latency.RecordValue(int64(clock() - since))
+	w.transport, err = newEpollTransport(w.checker)
+	return err
 }
 
 func (w *worker) dial(ctx context.Context, addr string, conns int) error {
+	if err := w.open(); err != nil {
+		return err
+	}
 	for len(w.flows) < conns {
 		first := len(w.flows)
 		for range min(dialBatch, conns-first) {
@@ -112,66 +119,60 @@ func (w *worker) connect(ctx context.Context, addr string) error {
 		return dupErr
 	}
 	w.fds = append(w.fds, fd)
-	var f flow = &stream{worker: w, fd: fd}
-	events := uint32(unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET)
-	if w.spec.UDP {
-		f, events = &datagrams{worker: w, fd: fd}, unix.EPOLLIN
-	}
-	if err := w.poller.add(fd, events, len(w.flows)); err != nil {
-		return err
-	}
+	f, err := w.transport.attach(fd)
 	w.flows = append(w.flows, f)
-	return nil
+	return err
 }
 
 // run starts requests on flows for d, then waits for the replies. With a d of 0 it fills each flow once.
 func (w *worker) run(ctx context.Context, flows []flow, d time.Duration) error {
+	w.latency.Reset()
+	w.spun = 0
 	var pace pacer = &closedLoop{flows: flows, depth: w.spec.Depth, end: clock() + d}
 	if w.rate > 0 && d > 0 {
 		pace = newFixedRate(flows, w.spec, w.rate, d)
 	}
-	inFlight, heard := 0, clock()
-	for ctx.Err() == nil {
-		sent, next, err := pace.sendDue(clock())
-		if err != nil {
-			return err
-		}
+	inFlight := 0
+	completed := func(f flow, replies int) error {
+		sent, err := pace.completed(f, replies)
+		inFlight += sent - replies
+		return err
+	}
+	for now, lastHeard := clock(), clock(); ctx.Err() == nil; {
 		if inFlight == 0 {
-			heard = clock()
+			lastHeard = now
 		}
-		if inFlight += sent; inFlight == 0 && next == 0 {
-			return nil
+		sent, next, err := pace.sendDue(now)
+		if inFlight += sent; err != nil || inFlight == 0 && next == 0 {
+			return err
 		}
-		events, err := w.poller.wait(next)
+		spin := w.spec.Spin && next != 0
+		if spin {
+			next = now
+		}
+		heard, err := w.transport.poll(next, completed)
 		if err != nil {
 			return err
 		}
-		for _, ev := range events {
-			if ev.Fd == alarmID {
-				continue
-			}
-			f := w.flows[ev.Fd]
-			done, err := f.handle(ev.Events)
-			if err == nil && done > 0 {
-				sent, err = pace.completed(f, done)
-				inFlight += sent - done
-			}
-			if err != nil {
-				return fmt.Errorf("connection %d: %w", ev.Fd+1, err)
-			}
-		}
-		if len(events) > 0 && (len(events) > 1 || events[0].Fd != alarmID) {
-			heard = clock()
-		} else if inFlight > 0 && clock()-heard > w.spec.Timeout {
+		before := now
+		switch now = clock(); {
+		case heard:
+			lastHeard = now
+		case inFlight > 0 && now-lastHeard > w.spec.Timeout:
 			return fmt.Errorf("%w: %d replies are incomplete after %v of silence", ErrMissingBytes, inFlight, w.spec.Timeout)
+		case spin && sent == 0:
+			w.spun += now - before
 		}
 	}
 	return context.Cause(ctx)
 }
 
 func (w *worker) close() {
+	if w.transport != nil {
+		w.transport.close()
+	}
 	for _, fd := range w.fds {
 		unix.Close(fd)
 	}
-	w.poller.close()
+	close(w.calls)
 }

@@ -20,17 +20,17 @@ func Compare(before, after *File) Table {
 		}
 		then := before.Rows[i]
 		peers := slices.Concat([]*Contender{now.Best(Peer)}, now.Measured(Peer), now.Measured(Other), now.Measured(Limit))
-		i = slices.IndexFunc(peers, func(c *Contender) bool { return c != nil && then.find(c.Name) != nil })
+		i = slices.IndexFunc(peers, func(c *Contender) bool { return c != nil && then.Find(c.Name) != nil })
 		if i < 0 {
 			continue
 		}
 		peer := peers[i]
 		for _, ours := range now.Measured(Ours) {
-			old := then.find(ours.Name)
+			old := then.Find(ours.Name)
 			if old == nil {
 				continue
 			}
-			a, b := then.Ratios(old, then.find(peer.Name)), now.Ratios(ours, peer)
+			a, b := then.Ratios(old, then.Find(peer.Name)), now.Ratios(ours, peer)
 			test := benchmath.AssumeNothing.Compare(sample(a), sample(b))
 			table = append(table, []string{
 				now.Name, ours.Name, now.Metric.Format(old.Median(now.Metric)), now.Metric.Format(ours.Median(now.Metric)),
@@ -41,7 +41,8 @@ func Compare(before, after *File) Table {
 	return table
 }
 
-func (r *Row) find(name string) *Contender {
+// Find returns the named contender if it has figures, or nil.
+func (r *Row) Find(name string) *Contender {
 	for _, c := range r.Contenders {
 		if c.Name == name && c.Measured() {
 			return c

@@ -56,6 +56,9 @@ func (m Metric) Format(v float64) string {
 	return fmt.Sprint(v)
 }
 
+// Describe returns the name of the figure, and v.
+func (m Metric) Describe(v float64) string { return m.heading() + " " + m.Format(v) }
+
 func (m Metric) heading() string {
 	for _, c := range columns {
 		if c.metric == m {

@@ -76,9 +76,10 @@ func (r *Row) Best(role Role) *Contender {
 	return best
 }
 
-// ClientBound reports whether the load generator ran out of CPU while the server had some to spare.
+// ClientBound reports whether the load generator was out of CPU, and at least as busy as the server. A server that
+// waits for its client works in smaller batches, so its cost is then overstated.
 func (c *Contender) ClientBound() bool {
-	return c.Median(ClientBusy) >= 0.9 && c.Median(ServerBusy) < 0.9
+	return c.Median(ClientBusy) >= max(0.9, c.Median(ServerBusy)-0.01)
 }
 
 // HostLimit returns the best bare loop's ratio to the best peer.
