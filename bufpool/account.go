@@ -39,8 +39,11 @@ func (a *Account) Get(size int) *Held {
 	return h
 }
 
-// Sponsor has a charged for whatever is held of b, or added to it, from now on. A nil a ends that.
+// Sponsor has a charged for whatever is held of b, or added to it, from now on.
 func (a *Account) Sponsor(b *Buf) { b.payer = a }
+
+// EndSponsorship undoes [Account.Sponsor] for a buffer that will be reused.
+func EndSponsorship(b *Buf) { b.payer = nil }
 
 func (a *Account) add(n int) {
 	a.bytes.Add(int64(n))

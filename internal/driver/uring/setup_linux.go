@@ -1,0 +1,87 @@
+package uring
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/internal/driver"
+	"github.com/whorl-engine/whorl/internal/eventfd"
+	"github.com/whorl-engine/whorl/ring"
+)
+
+const (
+	defaultEntries = 256
+	fewestEntries  = 8
+	// completionsPerEntry leaves room for a burst of multishot results.
+	completionsPerEntry = 8
+	bufferGroup         = 0
+)
+
+// Config sizes a driver. The zero value is the tuned one; tests use the rest.
+type Config struct {
+	Entries int // of the submission queue, a power of two
+	Buffers int // for receives, a power of two
+	Disable ring.Feature
+}
+
+// New returns an io_uring driver for the calling thread, which must be locked.
+func New(config Config) (driver.Driver, error) {
+	entries := cmp.Or(config.Entries, defaultEntries)
+	for {
+		d := new(ringDriver)
+		err := d.open(entries, cmp.Or(config.Buffers, entries), config.Disable)
+		if err == nil {
+			return d, nil
+		}
+		d.Shutdown()
+		// Some kernels charge rings to RLIMIT_MEMLOCK, and a small ring still beats none.
+		if entries /= 4; !errors.Is(err, unix.ENOMEM) || entries < fewestEntries {
+			return nil, err
+		}
+	}
+}
+
+func (d *ringDriver) open(entries, buffers int, disable ring.Feature) (err error) {
+	d.ring, err = ring.New(ring.Config{Entries: entries, CompletionEntries: entries * completionsPerEntry, Disable: disable})
+	if err != nil {
+		return err
+	}
+	if d.provided, err = d.ring.NewBufferRing(bufferGroup, buffers); err != nil {
+		return err
+	}
+	d.buffers = make([]*bufpool.Held, buffers)
+	for id := range d.buffers {
+		d.provide(id)
+	}
+	d.lent, d.batch = noBuffer, max(buffers/2, 1)
+	if d.waker, err = eventfd.New(); err != nil {
+		return err
+	}
+	// The first enter shows whether a sandbox that allowed the set-up allows the rest.
+	d.watchWaker()
+	if err = d.ring.Collect(1); err != nil {
+		return err
+	}
+	if early := d.ring.Completions(); len(early) > 0 {
+		return fmt.Errorf("io_uring cannot poll: %w", early[0].Err())
+	}
+	return nil
+}
+
+func (d *ringDriver) Shutdown() {
+	d.Core.Shutdown()
+	if d.ring != nil {
+		_ = d.ring.Close()
+	}
+	if d.waker != nil {
+		_ = d.waker.Close()
+	}
+	for _, b := range d.buffers {
+		b.Release()
+	}
+	d.buffers = nil
+}

@@ -1,0 +1,99 @@
+package sock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+)
+
+// Sharing says how a socket shares its port with others.
+type Sharing struct {
+	ReusePort bool
+	CPU       int // prefer this socket for packets that arrive on CPU; negative for no preference
+}
+
+// Listen opens a stream listener, with an address spelled as for package net. Closing it never
+// removes a socket file.
+func Listen(network, address string, o *Options, share Sharing) (Socket, error) {
+	config := o.listenConfig(share)
+	config.SetMultipathTCP(false) // on by default for listeners, and it supports fewer options
+	l, err := config.Listen(context.Background(), network, address)
+	if errors.Is(err, syscall.EADDRINUSE) && network == "unix" && removeIfStale(address) {
+		l, err = config.Listen(context.Background(), network, address)
+	}
+	if err != nil {
+		return Socket{}, err
+	}
+	if unix, ok := l.(*net.UnixListener); ok {
+		unix.SetUnlinkOnClose(false)
+	}
+	return FromListener(l, o), nil
+}
+
+// ListenDatagrams opens a UDP socket, with an address spelled as for package net.
+func ListenDatagrams(network, address string, o *Options, share Sharing) (Socket, error) {
+	c, err := o.listenConfig(share).ListenPacket(context.Background(), network, address)
+	if err != nil {
+		return Socket{}, err
+	}
+	return o.finish(c.(net.Conn))
+}
+
+// Dial connects as package net does, and blocks until it has.
+func Dial(ctx context.Context, network, address string, local net.Addr, o *Options) (Socket, error) {
+	dialer := net.Dialer{LocalAddr: local, KeepAlive: -1, Control: o.beforeBind(Sharing{})}
+	c, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return Socket{}, err
+	}
+	return o.finish(c)
+}
+
+// finish applies the options once more, since package net sets some of its own after connecting.
+func (o *Options) finish(c net.Conn) (Socket, error) {
+	if err := o.Apply(c); err != nil {
+		_ = c.Close()
+		return Socket{}, err
+	}
+	return FromConn(c), nil
+}
+
+func (o *Options) listenConfig(share Sharing) *net.ListenConfig {
+	return &net.ListenConfig{KeepAlive: -1, Control: o.beforeBind(share)}
+}
+
+func (o *Options) beforeBind(share Sharing) func(network, _ string, raw syscall.RawConn) error {
+	return func(network, _ string, raw syscall.RawConn) error {
+		return controlRaw(raw, func(fd uintptr) error {
+			return o.prepare(fd, strings.HasPrefix(network, "tcp"), share)
+		})
+	}
+}
+
+// prepare sets up a new socket. The user's hook goes last, so that it has the final word.
+func (o *Options) prepare(fd uintptr, tcp bool, share Sharing) error {
+	if err := o.setBeforeBind(int(fd), tcp, share); err != nil || o.Control == nil {
+		return err
+	}
+	if err := o.Control(fd); err != nil {
+		return fmt.Errorf("socket control hook: %w", err)
+	}
+	return nil
+}
+
+// removeIfStale removes a socket file that nobody listens on, and nothing else.
+func removeIfStale(path string) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return false
+	}
+	c, err := net.Dial("unix", path)
+	if err == nil {
+		_ = c.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED) && os.Remove(path) == nil
+}

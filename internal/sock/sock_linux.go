@@ -1,0 +1,85 @@
+package sock
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func closeFD(fd int) { _ = unix.Close(fd) }
+
+// Detach turns a socket of package net into a bare descriptor. It closes the socket if it fails.
+func (s *Socket) Detach() error {
+	if s.Handle == nil {
+		return nil
+	}
+	err := Control(s.Handle, func(fd uintptr) (err error) {
+		s.FD, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+		return os.NewSyscallError("dup", err)
+	})
+	s.Close()
+	s.Handle = nil
+	return err
+}
+
+// A setter sets options until one fails.
+type setter struct {
+	fd  int
+	err error
+}
+
+func (s *setter) set(when bool, level, option, value int) {
+	if when && s.err == nil {
+		s.err = os.NewSyscallError("setsockopt", unix.SetsockoptInt(s.fd, level, option, value))
+	}
+}
+
+// setBeforeBind sets the options on a descriptor. Accepted connections inherit all of them, which
+// spares each five system calls.
+func (o *Options) setBeforeBind(fd int, tcp bool, share Sharing) error {
+	s := setter{fd: fd}
+	s.set(share.ReusePort, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)
+	s.set(share.ReusePort && share.CPU >= 0, unix.SOL_SOCKET, unix.SO_INCOMING_CPU, share.CPU)
+	s.set(o.SendBuffer > 0, unix.SOL_SOCKET, unix.SO_SNDBUF, o.SendBuffer)
+	s.set(o.ReceiveBuffer > 0, unix.SOL_SOCKET, unix.SO_RCVBUF, o.ReceiveBuffer)
+	s.set(tcp && !o.Nagle, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	if k := o.keepAlive(); tcp && k.Enable {
+		// As in package net: zero is the default, and a negative value leaves the system's.
+		const defaultProbes = 9
+		if k.Count == 0 {
+			k.Count = defaultProbes
+		}
+		s.set(true, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+		s.set(k.Idle >= 0, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, keepAliveSeconds(k.Idle))
+		s.set(k.Interval >= 0, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, keepAliveSeconds(k.Interval))
+		s.set(k.Count >= 0, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, k.Count)
+	}
+	return s.err
+}
+
+func keepAliveSeconds(d time.Duration) int {
+	if d == 0 {
+		return 15
+	}
+	return int((d + time.Second - 1) / time.Second)
+}
+
+// PeerCredentials identifies the process at the other end of a Unix socket.
+func PeerCredentials(fd uintptr) (Credentials, error) {
+	if domain, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_DOMAIN); domain != unix.AF_UNIX {
+		return Credentials{}, unsupported("peer credentials need a Unix socket")
+	}
+	c, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return Credentials{}, os.NewSyscallError("getsockopt", err)
+	}
+	return Credentials{PID: int(c.Pid), UID: int(c.Uid), GID: int(c.Gid)}, nil
+}
+
+// Unacknowledged returns how much of what a TCP socket has taken its peer has yet to acknowledge.
+// A FIN counts as one byte.
+func Unacknowledged(fd uintptr) int {
+	n, _ := unix.IoctlGetUint32(int(fd), unix.SIOCOUTQ)
+	return int(n)
+}

@@ -1,0 +1,22 @@
+//go:build !linux
+
+package sock
+
+// closeFD is never reached: every socket has a Handle here.
+func closeFD(int) { panic("sock: a bare descriptor outside Linux") }
+
+// setBeforeBind leaves the options to [Options.Apply].
+func (*Options) setBeforeBind(_ int, _ bool, share Sharing) error {
+	if share.ReusePort {
+		return unsupported("sharing a port between loops needs Linux")
+	}
+	return nil
+}
+
+// PeerCredentials is not available outside Linux.
+func PeerCredentials(uintptr) (Credentials, error) {
+	return Credentials{}, unsupported("peer credentials need Linux")
+}
+
+// Unacknowledged is 0 where the kernel does not tell.
+func Unacknowledged(uintptr) int { return 0 }
