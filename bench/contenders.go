@@ -27,6 +27,7 @@ type contender struct {
 	config  string
 
 	needsRing bool
+	bestUpTo  int         // if not 0, the request size beyond which this bare loop is no limit
 	hook      string      // extra work inside this server alone
 	role      result.Role // set by the row
 }
@@ -38,13 +39,12 @@ var (
 	netpoll   = contender{name: "netpoll", program: "bench/peers/netpoll", module: "github.com/cloudwego/netpoll"}
 	ioCopy    = contender{name: "io.Copy", program: "bench/peers/iocopy"}
 	bareEpoll = contender{name: "bare-epoll", program: "bench/peers/bare-epoll"}
-	bareUring = contender{name: "bare-uring", program: "bench/peers/bare-uring", needsRing: true}
+	bareUring = contender{name: "bare-uring", program: "bench/peers/bare-uring", needsRing: true, bestUpTo: 4 << 10}
 
 	// HAProxy starts a thread for each CPU that it may use, and sizes maxconn by the descriptor limit.
 	haproxy = contender{name: "haproxy", command: "haproxy", args: []string{"-db", "-f", "{config}"}, config: `
 defaults
 	mode tcp
-	option splice-auto
 	timeout connect 10s
 	timeout client 1m
 	timeout server 1m

@@ -183,6 +183,7 @@ func (o *options) match(r row, cpus proc.CPUs) match {
 	if o.scale || len(cpus) > 1 {
 		m.target, m.limits = 0, nil // Both are for one loop.
 	}
+	m.limits = slices.DeleteFunc(slices.Clone(m.limits), func(c contender) bool { return c.bestUpTo > 0 && m.load.Size > c.bestUpTo })
 	add := func(role result.Role, from []contender, chosen []string, byDefault int) {
 		for i, c := range from {
 			if len(chosen) == 0 && i < byDefault || slices.Contains(chosen, strings.TrimPrefix(c.name, oursPrefix)) {

@@ -22,10 +22,10 @@ type reply func(n int64, data []byte) []byte
 
 func faithful(_ int64, data []byte) []byte { return data }
 
-// atRead is faithful except at one read, which comes after those that Dial causes.
-func atRead(at int64, change func([]byte) []byte) reply {
+// atFifthRead is faithful except at one read, which comes after those that Dial causes.
+func atFifthRead(change func([]byte) []byte) reply {
 	return func(n int64, data []byte) []byte {
-		if n == at {
+		if n == 5 {
 			return change(data)
 		}
 		return data
@@ -125,10 +125,10 @@ func TestFaultyRepliesFailTheRun(t *testing.T) {
 		answer   reply
 		tcp, udp error
 	}{
-		"flipped bit": {atRead(5, func(b []byte) []byte { b[63] ^= 1; return b }), load.ErrWrongBytes, load.ErrWrongBytes},
-		"extra byte":  {atRead(5, func(b []byte) []byte { return append(b, 0) }), load.ErrWrongBytes, load.ErrWrongBytes},
-		"lost byte":   {atRead(5, func(b []byte) []byte { return b[:63] }), load.ErrMissingBytes, load.ErrWrongBytes},
-		"no reply":    {atRead(5, func([]byte) []byte { return nil }), load.ErrMissingBytes, load.ErrMissingBytes},
+		"flipped bit": {atFifthRead(func(b []byte) []byte { b[63] ^= 1; return b }), load.ErrWrongBytes, load.ErrWrongBytes},
+		"extra byte":  {atFifthRead(func(b []byte) []byte { return append(b, 0) }), load.ErrWrongBytes, load.ErrWrongBytes},
+		"lost byte":   {atFifthRead(func(b []byte) []byte { return b[:63] }), load.ErrMissingBytes, load.ErrWrongBytes},
+		"no reply":    {atFifthRead(func([]byte) []byte { return nil }), load.ErrMissingBytes, load.ErrMissingBytes},
 		"stale reply": {stale, load.ErrWrongBytes, load.ErrWrongBytes},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -154,7 +154,7 @@ func TestFixedRateChargesAStallToEveryRequestDue(t *testing.T) {
 	const stall = 200 * time.Millisecond
 	onEachTransport(t, func(t *testing.T, spec load.Spec) {
 		spec.Rate = 1000
-		g, _ := dial(t, spec, atRead(5, func(b []byte) []byte { time.Sleep(stall); return b }))
+		g, _ := dial(t, spec, atFifthRead(func(b []byte) []byte { time.Sleep(stall); return b }))
 		stats, err := g.Run(t.Context(), 250*time.Millisecond)
 		require.NoError(t, err)
 		assert.EqualValues(t, 250, stats.Latency.TotalCount())
@@ -172,7 +172,7 @@ func TestCancelEndsARun(t *testing.T) {
 	onEachTransport(t, func(t *testing.T, spec load.Spec) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		g, _ := dial(t, spec, atRead(5, func(b []byte) []byte { cancel(); return b }))
+		g, _ := dial(t, spec, atFifthRead(func(b []byte) []byte { cancel(); return b }))
 		_, err := g.Run(ctx, time.Hour)
 		assert.ErrorIs(t, err, context.Canceled)
 	})

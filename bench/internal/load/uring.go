@@ -17,7 +17,7 @@ const (
 	ringBuffers = 256
 )
 
-// ringTransport carries small TCP requests at about a tenth less CPU than epoll. That matters: a server's cost
+// ringTransport carries small TCP requests for up to a tenth less CPU than epoll. That matters: a server's cost
 // cannot be seen to fall below its client's.
 type ringTransport struct {
 	*checker
