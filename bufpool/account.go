@@ -39,11 +39,14 @@ func (a *Account) Get(size int) *Held {
 	return h
 }
 
-// Sponsor has a charged for whatever is held of b, or added to it, from now on.
-func (a *Account) Sponsor(b *Buf) { b.payer = a }
-
-// EndSponsorship undoes [Account.Sponsor] for a buffer that will be reused.
-func EndSponsorship(b *Buf) { b.payer = nil }
+// Sponsor has a charged for whatever is held of b, or added to it, from now on. It is for the lender
+// of b, who ends the charges with a nil a before reusing it.
+func Sponsor(b *Buf, a *Account) {
+	if b.payer = a; a == nil && b.claim == chargedClaim {
+		b.claim = b.block.share(nil)
+		b.block.release(chargedClaim)
+	}
+}
 
 func (a *Account) add(n int) {
 	a.bytes.Add(int64(n))
