@@ -20,7 +20,8 @@ func (l *Ledger) Bytes() int { return int(l.bytes.Load()) }
 func (l *Ledger) Leaks() []Leak { return l.tracker.leaks() }
 
 // An Account counts the memory that is held on behalf of one party, such as a connection. A block
-// counts once, by its full size, while any buffer that descends from the account holds it.
+// counts once, by its full size, while any buffer that descends from the account holds it. A block
+// that several accounts hold at once is charged to the first, until all have let go.
 type Account struct {
 	bytes  atomic.Int64
 	ledger *Ledger
@@ -43,8 +44,8 @@ func (a *Account) Get(size int) *Held {
 // of b, who ends the charges with a nil a before reusing it.
 func Sponsor(b *Buf, a *Account) {
 	if b.payer = a; a == nil && b.claim == chargedClaim {
-		b.claim = b.block.share(nil)
-		b.block.release(chargedClaim)
+		b.claim = plainClaim
+		b.block.dropCharge()
 	}
 }
 

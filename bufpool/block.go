@@ -25,7 +25,9 @@ type claim int64
 const (
 	noClaim      claim = 0
 	plainClaim   claim = 1
-	chargedClaim claim = 1 + 1<<32
+	chargedClaim claim = 1 + oneCharge
+
+	oneCharge = 1 << 32
 )
 
 // claimFor returns the claim of an owner that charges what it holds to payer, which may be nil.
@@ -74,24 +76,25 @@ func takeBlock(size int, payer *Account) *block {
 // share adds a claim for payer. The caller has, or borrows, another.
 func (b *block) share(payer *Account) claim {
 	c := claimFor(payer)
-	if b.state.Add(int64(c))>>32 == 1 && payer != nil {
+	if b.state.Add(int64(c))/oneCharge == 1 && payer != nil {
 		b.chargeTo(payer)
 	}
 	return c
 }
 
-// chargeTo moves the block's cost to payer. Every charge is undone by whoever swaps it out, so
-// accounts balance even when two goroutines race here.
-func (b *block) chargeTo(payer *Account) {
+// chargeTo moves the block's cost to payer, and returns who bore it. Every charge is undone by
+// whoever swaps it out, so accounts balance even when two goroutines race here.
+func (b *block) chargeTo(payer *Account) (previous *Account) {
 	if payer != nil {
 		payer.add(len(b.mem))
 		if payer.ledger.tracker != nil {
 			b.poison.Store(true)
 		}
 	}
-	if previous := b.payer.Swap(payer); previous != nil {
+	if previous = b.payer.Swap(payer); previous != nil {
 		previous.add(-len(b.mem))
 	}
+	return previous
 }
 
 // ownedAlone reports whether c is the only claim, on memory that may be changed.
@@ -100,18 +103,39 @@ func (b *block) ownedAlone(c claim) bool {
 }
 
 func (b *block) release(c claim) {
-	var left int64
-	if b.state.Load() != int64(c) {
-		left = b.state.Add(-int64(c))
+	if b.state.Load() == int64(c) { // nobody else has a claim, so nobody can add one
+		if c == chargedClaim {
+			b.chargeTo(nil)
+		}
+		b.free()
+		return
 	}
-	if left < 0 {
+	if c == chargedClaim {
+		b.dropCharge()
+	}
+	switch left := b.state.Add(-int64(plainClaim)); {
+	case left == 0:
+		b.free()
+	case left < 0:
 		panic(errReleasedTwice)
 	}
-	if c == chargedClaim && left>>32 == 0 {
-		b.chargeTo(nil)
-	}
-	if left == 0 {
-		b.free()
+}
+
+// dropCharge makes the caller's claim a plain one. Its reference has to outlast the charge, or the
+// block could be reused meanwhile and the next owner's charge be ended instead.
+func (b *block) dropCharge() {
+	for b.state.Add(-oneCharge) < oneCharge {
+		payer := b.chargeTo(nil)
+		if payer == nil || b.state.Load() < oneCharge {
+			return
+		}
+		// A charged claim arrived meanwhile, and the charge just ended may have been its own.
+		// Restore it, under a charge of ours in case that claim goes as quickly as it came.
+		b.state.Add(oneCharge)
+		payer.add(len(b.mem))
+		if !b.payer.CompareAndSwap(nil, payer) {
+			payer.add(-len(b.mem))
+		}
 	}
 }
 

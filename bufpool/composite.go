@@ -119,21 +119,35 @@ func (c *Composite) Discard(n int) {
 	if uint(n) > uint(c.length) {
 		panic(shortOrNegative(n))
 	}
-	for c.length -= n; n > 0; c.head++ {
+	for n > 0 {
 		p := &c.parts[c.head]
-		if n < p.to-p.from {
-			p.from += n
-			return
+		step := min(n, p.to-p.from)
+		n, c.length, p.from = n-step, c.length-step, p.from+step
+		if p.from == p.to {
+			c.pop()
 		}
-		n -= p.to - p.from
-		c.footprint -= p.cost
-		p.block.release(p.claim)
-		p.block = nil
 	}
-	if c.length > 0 {
-		return
+}
+
+// pop releases the first part. That comes last, since it may run a callback that appends to c.
+func (c *Composite) pop() {
+	p := &c.parts[c.head]
+	block, claim := p.block, p.claim
+	c.footprint -= p.cost
+	p.block = nil
+	if c.head++; c.head == len(c.parts) {
+		c.rewind()
 	}
+	block.release(claim)
+}
+
+// rewind starts an emptied composite afresh, without the long list of parts that a burst leaves.
+func (c *Composite) rewind() {
+	const keptParts = 256
 	c.parts, c.head, c.lastShared = c.parts[:0], 0, 0
+	if cap(c.parts) > keptParts {
+		c.parts = nil
+	}
 	if c.record != nil {
 		c.record.forget()
 		c.record = nil
@@ -158,13 +172,16 @@ func (c *Composite) Pieces(dst [][]byte, limit int) [][]byte {
 // meanwhile.
 func (c *Composite) All(v *View) iter.Seq[*Buf] {
 	return func(yield func(*Buf) bool) {
+		defer v.Clear()
 		for i, more := c.head, true; more && i < len(c.parts); i++ {
 			p := &c.parts[i]
 			b := v.OfBytes(p.block.mem[:p.to])
 			b.read, b.block = p.from, p.block
+			if p.claim == chargedClaim {
+				b.payer = p.block.payer.Load()
+			}
 			more = yield(b)
 		}
-		v.Clear()
 	}
 }
 

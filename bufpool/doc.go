@@ -16,7 +16,7 @@
 //
 // Blocks come in powers of two from 64 B to 16 MiB; larger ones are not pooled. They are ordinary
 // Go memory, so a forgotten Release leaves them to the collector and a stale slice never faults.
-// On Linux, blocks of a page or more that lie unused for two seconds go back to the system.
+// On Linux, unused blocks of a page or more go back to the system within about two seconds.
 //
 // # Finding mistakes
 //

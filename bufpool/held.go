@@ -84,7 +84,9 @@ type View struct{ buf Buf }
 // next call on v, and b must not be changed or given back before then.
 func (v *View) Of(b *Buf, from, to int) *Buf {
 	_ = b.Bytes()[from:to]
-	v.buf.drop()
+	if b != &v.buf { // narrowing its own result, the view keeps what a borrower made it hold
+		v.buf.drop()
+	}
 	v.buf.data, v.buf.read = b.data[:b.read+to], b.read+from
 	v.buf.block, v.buf.payer = b.block, b.payer
 	return &v.buf

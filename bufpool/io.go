@@ -45,12 +45,16 @@ func writeAll(w io.Writer, p []byte) (int, error) {
 
 // Write implements [io.Writer]. The error is always nil.
 func (b *Buf) Write(p []byte) (int, error) {
-	if len(p) > cap(b.data)-len(b.data) || !b.block.ownedAlone(b.claim) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	if room := len(p); room > cap(b.data)-len(b.data) || !b.block.ownedAlone(b.claim) {
 		// p may be a view of b's own memory, so that has to outlive the move, untouched.
 		if old := b.block; old != nil && overlap(p, old.mem) {
 			defer old.release(old.share(nil))
+			room = max(room, b.Len()/2) // makeRoom adds no slack to a block that looks shared
 		}
-		b.makeRoom(len(p))
+		b.makeRoom(room)
 	}
 	b.data = append(b.data, p...)
 	return len(p), nil
@@ -61,12 +65,14 @@ func overlap(p, mem []byte) bool {
 	return len(p) > 0 && len(mem) > 0 && address(p)-address(mem) < uintptr(len(mem))
 }
 
-func address(p []byte) uintptr { return reflect.ValueOf(&p[0]).Pointer() }
+// address avoids [reflect.Value.Pointer], which would move every argument of Write to the heap.
+func address(p []byte) uintptr { return uintptr(reflect.ValueOf(&p[0]).UnsafePointer()) }
 
 // WriteString implements [io.StringWriter]. The error is always nil.
 func (b *Buf) WriteString(s string) (int, error) {
-	b.Grow(len(s))
-	b.data = append(b.data, s...)
+	if s != "" {
+		copy(b.extend(len(s)), s)
+	}
 	return len(s), nil
 }
 

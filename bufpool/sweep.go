@@ -22,7 +22,7 @@ const sweepInterval = time.Second
 var pageSize = os.Getpagesize()
 
 // A pageSweeper returns the pages of unused blocks to the system. The collector alone would take
-// minutes, since a process that has gone quiet does not collect. It runs only after a release.
+// minutes, since a process that has gone quiet does not collect. It stops when the pool is idle.
 type pageSweeper struct {
 	armed    atomic.Bool
 	timer    *time.Timer
@@ -52,6 +52,7 @@ func (s *pageSweeper) watch(b *block) {
 	for {
 		a.next = s.arrivals.Load()
 		if s.arrivals.CompareAndSwap(a.next, a) {
+			s.arm() // or arrivals would pile up in a program that never releases
 			return
 		}
 	}
