@@ -32,6 +32,9 @@ func (q *Queue[T]) grow() {
 // Pop removes the oldest value. The queue must not be empty.
 func (q *Queue[T]) Pop() (v T) {
 	const keptCapacity = 1 << 14
+	if q.length == 0 {
+		panic("fifo: Pop of an empty queue")
+	}
 	front := &q.ring[q.head]
 	v, *front = *front, v
 	q.head = (q.head + 1) & (len(q.ring) - 1)

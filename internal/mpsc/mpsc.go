@@ -46,12 +46,16 @@ type slot[T any] struct {
 
 // New returns a queue with room for size values before it grows. size is a power of two.
 func New[T any](size int) *Queue[T] {
+	if size <= 0 || size&(size-1) != 0 {
+		panic("mpsc: the size is not a power of two")
+	}
 	q := &Queue[T]{oldest: &ring[T]{slots: make([]slot[T], size)}, size: size}
 	q.newest.Store(q.oldest)
 	return q
 }
 
-// Push adds v, unless the queue is sealed. It returns an estimate of the queue's length.
+// Push adds v, unless the queue is sealed. It returns an estimate of the queue's length, which
+// covers the newest ring only and may be too high by about half of that ring.
 func (q *Queue[T]) Push(v T) (length int, ok bool) {
 	for {
 		r := q.newest.Load()
@@ -123,12 +127,13 @@ func (q *Queue[T]) Pop() (v T, ok bool) {
 }
 
 // Oversized reports whether a burst has left the queue with memory that Shrink would give up.
-func (q *Queue[T]) Oversized() bool { return len(q.oldest.slots) > keptSize }
+func (q *Queue[T]) Oversized() bool { return len(q.oldest.slots) > max(keptSize, q.size) }
 
 // Shrink has producers go on in a ring of the original size.
 func (q *Queue[T]) Shrink() {
 	if q.Oversized() {
 		q.succeed(q.oldest, q.size)
+		q.front() // lets go of the large ring now, if it is empty
 	}
 }
 

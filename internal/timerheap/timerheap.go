@@ -16,13 +16,22 @@ type Position struct{ indexPlusOne int32 }
 // Queued reports whether the value is in a heap.
 func (p *Position) Queued() bool { return p.indexPlusOne != 0 }
 
-// A Heap holds values, the earliest first. The zero value is empty.
-type Heap[T any] struct{ entries []entry[T] }
+// A Heap holds values, the earliest first, and those due together in the order in which they were
+// set. The zero value is empty.
+type Heap[T any] struct {
+	entries []entry[T]
+	sets    uint64
+}
 
 type entry[T any] struct {
 	due      time.Duration
+	serial   uint64
 	position *Position
 	value    T
+}
+
+func (e *entry[T]) before(other *entry[T]) bool {
+	return e.due < other.due || e.due == other.due && e.serial < other.serial
 }
 
 // Len returns the number of values.
@@ -38,12 +47,16 @@ func (h *Heap[T]) Set(p *Position, v T, due time.Duration) {
 		i = len(h.entries)
 		h.entries = append(h.entries, entry[T]{})
 	}
-	h.settle(i, entry[T]{due, p, v})
+	h.sets++
+	h.settle(i, entry[T]{due, h.sets, p, v})
 }
 
-// Remove takes out the value whose position is p, which must be queued.
+// Remove takes out the value whose position is p, if it is queued.
 func (h *Heap[T]) Remove(p *Position) {
 	const keptCapacity = 1 << 14
+	if !p.Queued() {
+		return
+	}
 	i, end := int(p.indexPlusOne)-1, len(h.entries)-1
 	last := h.entries[end]
 	h.entries[end] = entry[T]{}
@@ -59,18 +72,18 @@ func (h *Heap[T]) Remove(p *Position) {
 
 // settle puts e where it belongs, given a hole at i.
 func (h *Heap[T]) settle(i int, e entry[T]) {
-	for i > 0 && e.due < h.entries[(i-1)/arity].due {
+	for i > 0 && e.before(&h.entries[(i-1)/arity]) {
 		h.put(i, h.entries[(i-1)/arity])
 		i = (i - 1) / arity
 	}
 	for first := i*arity + 1; first < len(h.entries); first = i*arity + 1 {
 		earliest := first
 		for c := first + 1; c < min(first+arity, len(h.entries)); c++ {
-			if h.entries[c].due < h.entries[earliest].due {
+			if h.entries[c].before(&h.entries[earliest]) {
 				earliest = c
 			}
 		}
-		if e.due <= h.entries[earliest].due {
+		if e.before(&h.entries[earliest]) {
 			break
 		}
 		h.put(i, h.entries[earliest])
