@@ -31,8 +31,9 @@ func Listen(network, address string, o *Options, share Sharing) (Socket, error) 
 	}
 	if unix, ok := l.(*net.UnixListener); ok {
 		unix.SetUnlinkOnClose(false)
+		return FromListener(l, o), nil // its connections inherit nothing
 	}
-	return FromListener(l, o), nil
+	return FromListener(l, o.remaining()), nil
 }
 
 // ListenDatagrams opens a UDP socket, with an address spelled as for package net.
@@ -54,11 +55,13 @@ func Dial(ctx context.Context, network, address string, local net.Addr, o *Optio
 	return o.finish(c)
 }
 
-// finish applies the options once more, since package net sets some of its own after connecting.
+// finish applies the options that could not be set before connecting.
 func (o *Options) finish(c net.Conn) (Socket, error) {
-	if err := o.Apply(c); err != nil {
-		_ = c.Close()
-		return Socket{}, err
+	if rest := o.remaining(); rest != nil {
+		if err := rest.Apply(c); err != nil {
+			_ = c.Close()
+			return Socket{}, err
+		}
 	}
 	return FromConn(c), nil
 }

@@ -13,6 +13,8 @@ type Options struct {
 	SendBuffer    int
 	ReceiveBuffer int
 	Control       func(fd uintptr) error
+
+	keepAliveIsSet bool // on the socket already, perhaps by Control, so it is left alone
 }
 
 // keepAlive resolves the zero value, which in package net's dialer and listener means "on".
@@ -27,7 +29,9 @@ func (o *Options) keepAlive() net.KeepAliveConfig {
 func (o *Options) Apply(c net.Conn) error {
 	var err error
 	if tcp, ok := c.(*net.TCPConn); ok {
-		err = errors.Join(tcp.SetNoDelay(!o.Nagle), tcp.SetKeepAliveConfig(o.keepAlive()))
+		if err = tcp.SetNoDelay(!o.Nagle); !o.keepAliveIsSet {
+			err = errors.Join(err, tcp.SetKeepAliveConfig(o.keepAlive()))
+		}
 	}
 	if sized, ok := c.(interface {
 		SetReadBuffer(int) error

@@ -35,7 +35,7 @@ func (s *setter) set(when bool, level, option, value int) {
 	}
 }
 
-// setBeforeBind sets the options on a descriptor. Accepted connections inherit all of them, which
+// setBeforeBind sets the options on a descriptor. Accepted TCP connections inherit all of them, which
 // spares each five system calls.
 func (o *Options) setBeforeBind(fd int, tcp bool, share Sharing) error {
 	s := setter{fd: fd}
@@ -44,7 +44,7 @@ func (o *Options) setBeforeBind(fd int, tcp bool, share Sharing) error {
 	s.set(o.SendBuffer > 0, unix.SOL_SOCKET, unix.SO_SNDBUF, o.SendBuffer)
 	s.set(o.ReceiveBuffer > 0, unix.SOL_SOCKET, unix.SO_RCVBUF, o.ReceiveBuffer)
 	s.set(tcp && !o.Nagle, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	if k := o.keepAlive(); tcp && k.Enable {
+	if k := o.keepAlive(); tcp && k.Enable && !o.keepAliveIsSet {
 		// As in package net: zero is the default, and a negative value leaves the system's.
 		const defaultProbes = 9
 		if k.Count == 0 {
@@ -56,6 +56,15 @@ func (o *Options) setBeforeBind(fd int, tcp bool, share Sharing) error {
 		s.set(k.Count >= 0, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, k.Count)
 	}
 	return s.err
+}
+
+// remaining returns what is left to set on a connection that was prepared, or whose TCP listener was,
+// or nil. Package net turns Nagle's algorithm off; setting the rest again would undo Control.
+func (o *Options) remaining() *Options {
+	if !o.Nagle {
+		return nil
+	}
+	return &Options{Nagle: true, keepAliveIsSet: true}
 }
 
 func keepAliveSeconds(d time.Duration) int {

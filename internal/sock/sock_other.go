@@ -13,6 +13,9 @@ func (*Options) setBeforeBind(_ int, _ bool, share Sharing) error {
 	return nil
 }
 
+// remaining is everything, since setBeforeBind sets nothing.
+func (o *Options) remaining() *Options { return o }
+
 // PeerCredentials is not available outside Linux.
 func PeerCredentials(uintptr) (Credentials, error) {
 	return Credentials{}, unsupported("peer credentials need Linux")

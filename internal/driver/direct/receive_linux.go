@@ -8,6 +8,7 @@ import (
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/internal/driver"
+	"github.com/whorl-engine/whorl/internal/sock"
 )
 
 const (
@@ -41,6 +42,8 @@ func (c *Core) read(id driver.ID, conn *Conn) *driver.Event {
 	case errno == unix.EINTR:
 	case errno == unix.EAGAIN && !conn.Broken():
 		conn.Flags &^= readable
+	case n == 0 && conn.Payload != nil && conn.Flags&Blocked == 0 && !conn.Broken() && sock.HungUp(uintptr(conn.FD)):
+		// A send that the driver makes by other means may have taken a reset. The next turn knows.
 	case errno != 0:
 		c.Fail(id, conn, errno)
 		fallthrough
@@ -96,7 +99,7 @@ func (c *Core) dropScratch() {
 
 func (c *Core) accept(id driver.ID, conn *Conn) *driver.Event {
 	var err error
-	switch c.accepted, err = c.acceptors[id].Accept(); err {
+	switch c.accepted, err = c.acceptors[id].Accept(); err { //nolint:errorlint // it is a bare errno
 	case nil:
 		if c.accepts++; c.accepts < acceptsPerTurn {
 			c.due++

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/whorl-engine/whorl/internal/driver"
+	"github.com/whorl-engine/whorl/internal/sock"
 )
 
 // SendFlags keep a send from blocking and from raising SIGPIPE.
@@ -31,6 +32,10 @@ func (c *Core) SendNow(id driver.ID, conn *Conn, p *driver.Payload) {
 	switch errno {
 	case 0:
 		c.Emit(driver.Event{ID: id, Kind: driver.Sent, N: n})
+		// Only TCP's own send leaves a reset for the next call. The others drop it for a short count.
+		if n < p.Length && (len(p.Pieces) == 0 || conn.Flags&unixSocket != 0) && sock.HungUp(uintptr(conn.FD)) {
+			c.Fail(id, conn, unix.ECONNRESET)
+		}
 	case unix.EAGAIN:
 		conn.Payload, conn.Flags = p, conn.Flags&^writable|Blocked
 	case unix.EINTR:
