@@ -134,8 +134,11 @@ func (d *blockingDriver) Next() *driver.Event {
 	d.mu.Lock()
 	d.current = d.reports.Pop()
 	d.mu.Unlock()
-	if d.current.Kind == driver.Closed {
-		d.sockets.Remove(d.current.ID)
+	switch r := &d.current; {
+	case r.Kind == driver.Closed:
+		d.sockets.Remove(r.ID)
+	case r.Kind == driver.Failed && r.waiter != nil && !r.waiter.confirmFailure():
+		return d.Next()
 	}
 	return &d.current.Event
 }

@@ -23,9 +23,9 @@ type socket struct {
 
 	mu       sync.Mutex
 	changed  sync.Cond
-	wanted   bool // input is
-	lent     bool // the engine has yet to finish with the last input
-	closed   bool
+	wanted   bool  // input is
+	lent     bool  // the engine has yet to finish with the last input
+	finished bool  // Close was called or Failed delivered: nothing more is tried
 	watching bool  // the input goroutine waits for a reset, and a deadline calls it back
 	writing  bool  // the outcome of a write is not known yet
 	failure  error // of a stream
@@ -50,10 +50,10 @@ func (s *socket) setWanted(wanted bool) {
 func (s *socket) awaitDemand() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for !s.closed && (s.lent || !s.wanted) {
+	for !s.finished && (s.lent || !s.wanted) {
 		s.changed.Wait()
 	}
-	return !s.closed
+	return !s.finished
 }
 
 func (s *socket) emit(e driver.Event) {
@@ -73,9 +73,9 @@ func (s *socket) lend(e driver.Event, held *bufpool.Held) {
 // trouble reports a failure that the socket survives, unless closing it was the cause.
 func (s *socket) trouble(err error) {
 	s.mu.Lock()
-	closed := s.closed
+	finished := s.finished
 	s.mu.Unlock()
-	if !closed {
+	if !finished {
 		s.lend(driver.Event{Kind: driver.Trouble, Err: cause(err)}, nil)
 	}
 }
@@ -108,7 +108,7 @@ func (s *socket) accept(l net.Listener, options *sock.Options) {
 
 // close works off the loop, since an adopted connection's Close may block.
 func (s *socket) close(reset bool) {
-	s.update(func() { s.closed = true })
+	s.update(func() { s.finished = true })
 	if tcp, ok := s.handle.(interface{ SetLinger(int) error }); ok && reset {
 		_ = tcp.SetLinger(0)
 	}

@@ -44,10 +44,24 @@ func (s *socket) receiveStream() {
 		s.awaitStream(false)
 	}
 	s.update(func() {
-		if !s.closed {
-			s.emit(driver.Event{Kind: driver.Failed, Err: cause(s.failure)})
+		if !s.finished {
+			s.emit(s.failed())
 		}
 	})
+}
+
+func (s *socket) failed() driver.Event {
+	return driver.Event{ID: s.id, Kind: driver.Failed, Err: cause(s.failure)}
+}
+
+// confirmFailure reports whether a failure that was found during a pause is to be delivered. If
+// receiving has been turned on since, the data comes first.
+func (s *socket) confirmFailure() (confirmed bool) {
+	s.update(func() {
+		confirmed = !s.wanted
+		s.finished = s.finished || confirmed
+	})
+	return confirmed
 }
 
 // awaitStream is awaitDemand for a stream, which may have no more input. It also returns false if
@@ -55,7 +69,7 @@ func (s *socket) receiveStream() {
 func (s *socket) awaitStream(moreInput bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for watchable := true; !s.closed; {
+	for watchable := true; !s.finished; {
 		switch {
 		case s.lent:
 			s.changed.Wait()
@@ -64,6 +78,9 @@ func (s *socket) awaitStream(moreInput bool) bool {
 				_ = s.conn.SetReadDeadline(time.Now().Add(lastReadTimeout))
 			}
 			return true
+		case s.failure != nil && moreInput:
+			s.lent = true // the loop decides, in confirmFailure
+			s.driver.post(report{Event: s.failed(), waiter: s})
 		case s.failure != nil:
 			return false
 		case watchable:
@@ -103,7 +120,7 @@ func (s *socket) endedCleanly(err error) bool {
 	case s.failure == nil || !errors.Is(err, os.ErrDeadlineExceeded):
 		s.failure = err
 	}
-	return s.failure == nil && !s.closed
+	return s.failure == nil && !s.finished
 }
 
 func (s *socket) sendStream(pieces [][]byte) {

@@ -32,16 +32,10 @@ func awaitFailure(c net.Conn) (failure, err error) {
 }
 
 // hungUp reports whether both directions have ended, so that a write cannot block.
-func hungUp(c net.Conn) bool {
-	fds := []unix.PollFd{{Events: unix.POLLOUT}}
-	for {
-		err := sock.Control(c, func(fd uintptr) error {
-			fds[0].Fd = int32(fd)
-			_, err := unix.Poll(fds, 0)
-			return err
-		})
-		if err != unix.EINTR { //nolint:errorlint // x/sys returns it bare
-			return fds[0].Revents&unix.POLLHUP != 0
-		}
-	}
+func hungUp(c net.Conn) (ended bool) {
+	_ = sock.Control(c, func(fd uintptr) error {
+		ended = sock.HungUp(fd)
+		return nil
+	})
+	return ended
 }
