@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"errors"
 	"os"
 	"unsafe"
 
@@ -99,16 +100,16 @@ func (c *Core) dropScratch() {
 
 func (c *Core) accept(id driver.ID, conn *Conn) *driver.Event {
 	var err error
-	switch c.accepted, err = c.acceptors[id].Accept(); err { //nolint:errorlint // it is a bare errno
-	case nil:
+	switch c.accepted, err = c.acceptors[id].Accept(); {
+	case err == nil:
 		if c.accepts++; c.accepts < acceptsPerTurn {
 			c.due++
 		}
 		c.current = driver.Event{ID: id, Kind: driver.Accepted, Socket: &c.accepted}
 		return &c.current
-	case unix.EAGAIN:
+	case errors.Is(err, unix.EAGAIN):
 		conn.Flags &^= readable
-	case unix.EINTR, unix.ECONNABORTED: // try the next
+	case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED): // try the next
 	default:
 		conn.Mode = driver.Off
 		c.Emit(driver.Event{ID: id, Kind: driver.Trouble, Err: os.NewSyscallError("accept4", err)})

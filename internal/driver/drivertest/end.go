@@ -19,6 +19,7 @@ type end struct {
 	rig  *rig
 	id   driver.ID
 	kind sock.Kind
+	mode driver.Mode
 
 	// These replace what is done with an event by default.
 	onData func(*bufpool.Buf)
@@ -39,7 +40,7 @@ type end struct {
 }
 
 func (e *end) receive(mode driver.Mode) {
-	e.everOn = e.everOn || mode != driver.Off
+	e.mode, e.everOn = mode, e.everOn || mode != driver.Off
 	e.rig.driver.Receive(e.id, mode)
 }
 

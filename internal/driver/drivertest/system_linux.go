@@ -21,7 +21,7 @@ func (s Subject) systemScenarios(t Transport) []scenario {
 		return nil
 	}
 	all := []scenario{
-		echoForPackageNet, dataAndEOFInOneWakeUp, sendsThatTakeTheReset, acceptAtTheDescriptorLimit, failedAttachCloses,
+		echoForPackageNet, churn, dataAndEOFInOneWakeUp, sendsThatTakeTheReset, acceptAtTheDescriptorLimit, failedAttachCloses,
 		sendFile, sendFileToAResetPeer, resetInTheMiddleOfSendFile, unreadableFileFails, relayThroughPipes, pipeWithBytesIsNotReused,
 	}
 	if t.Network == "unix" {
@@ -87,8 +87,7 @@ func dataAndEOFInOneWakeUp(r *rig) {
 		e, peer := r.withPeer()
 		e.receive(driver.On)
 		r.turn(0)
-		r.put(peer, sample(size))
-		require.NoError(r, peer.(interface{ CloseWrite() error }).CloseWrite())
+		require.NoError(r, pour(peer, [][]byte{sample(size)}))
 		e.wantEOF()
 		e.wantData(sample(size))
 	}
