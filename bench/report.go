@@ -117,7 +117,7 @@ func writeCharts(file *result.File, prefix string) (written []string, err error)
 	svg, drawErr := chart.Ratios(single)
 	write("ratios", svg, drawErr)
 	for _, name := range slices.Sorted(maps.Keys(curves)) {
-		svg, drawErr := chart.Latency("Latency against offered load (row "+name+")", curves[name])
+		svg, drawErr := chart.Latency("Row "+name+" against offered load", curves[name])
 		write(strings.NewReplacer("/", "-", "=", "-").Replace(name)+"-by-rate", svg, drawErr)
 	}
 	return written, err

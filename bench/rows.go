@@ -69,7 +69,7 @@ var rows = slices.Concat([]row{
 		ours: example("proxy"), peers: of(ioCopy), others: of(haproxy)},
 }, row{name: "latency", load: small, metric: result.P99, sideshow: true,
 	ours: example("echo"), peers: of(gnet, stdNet),
-}.vary("rate", []int{25_000, 50_000, 100_000, 150_000, 200_000}, setRate))
+}.vary("rate", []int{25_000, 50_000, 100_000, 150_000, 200_000, 250_000}, setRate))
 
 func tasksRow(producers int) row {
 	flags := []string{"-producers", fmt.Sprint(producers)}

@@ -19,7 +19,7 @@ const width = 720
 // palette is Okabe and Ito's, which readers with colour blindness can tell apart.
 var palette = []color.Color{
 	color.RGBA{0, 114, 178, 255}, color.RGBA{86, 180, 233, 255}, color.RGBA{213, 94, 0, 255},
-	color.RGBA{0, 158, 115, 255}, color.RGBA{204, 121, 167, 255}, color.RGBA{230, 159, 0, 255}, color.Black,
+	color.RGBA{0, 158, 115, 255}, color.RGBA{204, 121, 167, 255}, color.RGBA{230, 159, 0, 255},
 }
 
 var shapes = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.RingGlyph{}, draw.SquareGlyph{}}
@@ -30,7 +30,7 @@ func glyph(series int) draw.GlyphStyle {
 
 func newPlot(title string) *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.Title.Padding = title, 10
+	p.Title.Text = title
 	for _, f := range []*font.Font{
 		&p.Title.TextStyle.Font, &p.Legend.TextStyle.Font,
 		&p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font, &p.X.Tick.Label.Font, &p.Y.Tick.Label.Font,
@@ -38,6 +38,7 @@ func newPlot(title string) *plot.Plot {
 		f.Variant, f.Size = "Sans", 12
 	}
 	p.Title.TextStyle.Font.Size = 14
+	p.Y.Tick.Length, p.Y.Tick.Color = 26, color.White // room for labels that a viewer draws in a wider font
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 228}, color.Gray{Y: 228}
 	p.Add(grid)
@@ -64,16 +65,19 @@ func logAxis(axis *plot.Axis, label func(float64) string) {
 
 // render puts the legend beside the plot, where it hides no data.
 func render(p *plot.Plot, height vg.Length) ([]byte, error) {
-	const margin, legendWidth = 10, 115
+	const margin, legendWidth = 10, 120
 	svg := vgsvg.New(width, height)
 	canvas := draw.New(svg)
 	canvas.SetColor(color.White)
 	canvas.Fill(canvas.Path())
 	legend := p.Legend
 	legend.Top, legend.Left, legend.Padding, p.Legend = true, true, 4, plot.NewLegend()
-	p.Draw(draw.Crop(canvas, margin, -legendWidth-margin, margin, -margin))
+	canvas.FillText(p.Title.TextStyle, vg.Point{X: width / 2, Y: height - margin}, p.Title.Text)
+	p.Title.Text = "" // It would narrow the plot by its own width.
+	p.Draw(draw.Crop(canvas, margin, -legendWidth-margin, margin, -4*margin))
 	legend.Draw(draw.Crop(canvas, width-legendWidth, 0, 0, -4*margin))
 	var out bytes.Buffer
 	_, err := svg.WriteTo(&out)
-	return out.Bytes(), err
+	// The text was laid out for a font that few viewers have; these two have the same widths.
+	return bytes.ReplaceAll(out.Bytes(), []byte("Liberation Sans"), []byte("Liberation Sans,Arial,Helvetica,sans-serif")), err
 }

@@ -16,8 +16,8 @@ import (
 // It returns nil if nothing was measured.
 func Latency(title string, rows []*result.Row) ([]byte, error) {
 	rows = slices.SortedFunc(slices.Values(rows), func(a, b *result.Row) int { return cmp.Compare(a.Rate, b.Rate) })
-	p := newPlot(title)
-	p.X.Label.Text, p.Y.Label.Text = "offered requests a second", "latency from the time due (solid p99, dashed p50)"
+	p := newPlot(title + ": p99 solid, p50 dashed")
+	p.X.Label.Text, p.Y.Label.Text = "offered requests a second", "time since due"
 	var ticks plot.ConstantTicks
 	for _, r := range rows {
 		ticks = append(ticks, plot.Tick{Value: float64(r.Rate), Label: result.Count(float64(r.Rate))})

@@ -67,7 +67,7 @@ func Ratios(rows []*result.Row) ([]byte, error) {
 		p.Legend.Add(s.name, points)
 	}
 	if len(targets) > 0 {
-		marks := &plotter.Scatter{XYs: targets, GlyphStyle: draw.GlyphStyle{Color: palette[2], Shape: draw.CrossGlyph{}, Radius: 4.5}}
+		marks := &plotter.Scatter{XYs: targets, GlyphStyle: draw.GlyphStyle{Color: color.Black, Shape: draw.CrossGlyph{}, Radius: 4.5}}
 		p.Add(marks)
 		p.Legend.Add("target", marks)
 	}
