@@ -17,6 +17,13 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    errcheck:
+      exclude-functions: # a handler that cannot be added fails its channel, and that is logged
+        - (*github.com/whorl-engine/whorl/engine.Pipeline).AddFirst
+        - (*github.com/whorl-engine/whorl/engine.Pipeline).AddLast
+        - (*github.com/whorl-engine/whorl/engine.Pipeline).AddBefore
+        - (*github.com/whorl-engine/whorl/engine.Pipeline).AddAfter
+        - (*github.com/whorl-engine/whorl/engine.Pipeline).Replace
     misspell:
       mode: restricted
     nolintlint:

@@ -153,7 +153,15 @@ type Packet struct {
 type Pipe struct {
 	ReadFD, WriteFD int
 	Len             int // bytes in it; a Send lowers this
-	Home            interface{ Return(*Pipe) }
+	Home            PipeHome
+}
+
+// A PipeHome is where a pipe came from. Its methods are safe from any goroutine.
+type PipeHome interface {
+	// Return takes the pipe back.
+	Return(*Pipe)
+	// Read empties the pipe into dst, which has room for it all.
+	Read(p *Pipe, dst []byte) error
 }
 
 // Release gives the pipe up, with whatever is still in it. It is safe from any goroutine.

@@ -113,6 +113,11 @@ func (q *Queue[T]) front() *slot[T] {
 // ones have finished; so a producer that wakes the consumer does so after each Push.
 func (q *Queue[T]) Ready() bool { return q.front() != nil }
 
+// Empty reports whether there is no value, not even one whose Push is under way.
+func (q *Queue[T]) Empty() bool {
+	return q.front() == nil && q.oldest.tail.Load() == q.taken
+}
+
 // Pop removes the oldest value.
 func (q *Queue[T]) Pop() (v T, ok bool) {
 	s := q.front()

@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -74,6 +75,12 @@ func (p *pipePool) Return(pipe *driver.Pipe) {
 		return
 	}
 	p.spare = append(p.spare, pipe)
+}
+
+func (*pipePool) Read(pipe *driver.Pipe, dst []byte) error {
+	n, err := unix.Read(pipe.ReadFD, dst[:pipe.Len]) // a pipe gives all that it has
+	pipe.Len -= max(n, 0)
+	return os.NewSyscallError("read", err)
 }
 
 func (p *pipePool) close() {

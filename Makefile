@@ -1,0 +1,32 @@
+# The map of these targets is in CONTRIBUTING.md.
+export CGO_ENABLED ?= 0
+
+.PHONY: run test race lint vet bench profile
+
+run:
+	go run ./examples/echo $(ARGS)
+
+# The debug build finds leaks and misuse. It allocates to do so, so the counts need a plain one.
+test:
+	go test -tags whorldebug ./...
+	go test -run Alloc ./...
+
+race:
+	CGO_ENABLED=1 go test -race ./...
+
+lint:
+	scripts/each-module.sh golangci-lint run
+
+vet:
+	scripts/each-module.sh go vet ./...
+	go vet -tags whorldebug ./...
+	GOARCH=arm64 go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	GOOS=windows go vet ./...
+
+bench:
+	go -C bench run . $(ARGS)
+
+ROW ?= echo
+profile:
+	go -C bench run . profile -row $(ROW) $(ARGS)

@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/whorl-engine/whorl/internal/driver/local"
+	"github.com/whorl-engine/whorl/internal/sock"
+)
+
+// DialConfig describes an outgoing connection. The zero value works, as does a nil pointer.
+type DialConfig struct {
+	Socket SocketOptions
+	Limits Limits
+	// Timeout bounds resolving and connecting together. The default is the system's own.
+	Timeout time.Duration
+	// LocalAddr is the address to connect from, as in [net.Dialer].
+	LocalAddr net.Addr
+}
+
+// Dial is [Loop.Dial] on the next loop.
+func (g *Group) Dial(ctx context.Context, network, address string, init Init, config *DialConfig) *Future[*Channel] {
+	return g.loopForChannel().Dial(ctx, network, address, init, config)
+}
+
+// Dial connects, and calls init on l to build the pipeline. It never blocks, so a handler can dial
+// on its own loop. The future succeeds once the handlers have seen OnOpen; if the dial fails, init
+// is never called. Cancelling the future, or ctx, stops a dial and has no effect on a connection.
+//
+// Networks and addresses are those of [Group.Listen]. A name is resolved off the loop, and its
+// addresses are tried as [net.Dialer] tries them. Errors are a *[net.OpError].
+func (l *Loop) Dial(ctx context.Context, network, address string, init Init, config *DialConfig) *Future[*Channel] {
+	d := l.newDial(ctx, network, address, init, config)
+	if d.options == nil {
+		return &d.result
+	}
+	to, literal := literalAddress(network, address)
+	switch {
+	case network == local.Network:
+		d.connected(local.Dial(address))
+	case literal && d.localAddr == nil && l.group.info.Backend != Blocking:
+		d.connected(startConnect(to, d.options))
+	case network == "tcp", network == "tcp4", network == "tcp6", network == "unix",
+		network == "udp", network == "udp4", network == "udp6":
+		go func() { d.connected(sock.Dial(d.ctx, network, address, d.localAddr, d.options)) }()
+	default:
+		d.connected(sock.Socket{}, net.UnknownNetworkError(network))
+	}
+	return &d.result
+}
+
+// literalAddress recognises a TCP address that needs none of package net's rules.
+func literalAddress(network, address string) (netip.AddrPort, bool) {
+	to, err := netip.ParseAddrPort(address)
+	ip := to.Addr()
+	return to, err == nil && !ip.IsUnspecified() && !ip.Is4In6() && ip.Zone() == "" &&
+		(network == "tcp" || network == "tcp4" && ip.Is4() || network == "tcp6" && ip.Is6())
+}
+
+// Adopt is [Loop.Adopt] on the next loop.
+func (g *Group) Adopt(conn net.Conn, init Init, config *DialConfig) *Future[*Channel] {
+	return g.loopForChannel().Adopt(conn, init, config)
+}
+
+// Adopt makes a channel of an open connection, which l now owns and closes, even if this fails.
+// Unless the backend is [Blocking] it must be a *[net.TCPConn], a *[net.UDPConn] or a stream
+// *[net.UnixConn]. Like a dialled channel, it reads on when it is not writable; a server calls
+// [Context.SetPauseOnBacklog].
+func (l *Loop) Adopt(conn net.Conn, init Init, config *DialConfig) *Future[*Channel] {
+	network := conn.LocalAddr().Network()
+	d := l.newDial(context.Background(), network, "", init, config)
+	if d.options == nil {
+		_ = conn.Close()
+		return &d.result
+	}
+	var err error
+	switch conn.(type) {
+	case *net.TCPConn, *net.UDPConn:
+	case *net.UnixConn:
+		if network != "unix" {
+			err = net.UnknownNetworkError(network)
+		}
+	default:
+		err = l.group.needsBlocking(conn)
+	}
+	if err == nil {
+		err = d.options.Apply(conn)
+	}
+	if err != nil {
+		_ = conn.Close()
+	}
+	d.connected(sock.FromConn(conn), err)
+	return &d.result
+}
+
+// A dial is a channel that somebody waits for. It is a member of its group.
+type dial struct {
+	result    Future[*Channel]
+	loop      *Loop
+	settings  settings
+	options   *sock.Options // nil if the dial has failed before it began
+	localAddr net.Addr
+	remote    dialAddr
+
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	cleanUp []func() bool
+	pending *Channel // the loop's own: the channel, while it connects
+}
+
+type dialAddr struct{ network, address string }
+
+func (a dialAddr) Network() string { return a.network }
+func (a dialAddr) String() string  { return a.address }
+
+func (l *Loop) newDial(ctx context.Context, network, address string, init Init, config *DialConfig) *dial {
+	c := cmp.Or(config, &DialConfig{})
+	d := &dial{loop: l, localAddr: c.LocalAddr, remote: dialAddr{network, address}}
+	d.result.home, d.settings.init = l, init
+	options, err := c.Socket.checked()
+	if err = cmp.Or(err, ctx.Err()); err == nil {
+		d.settings.limits, err = c.Limits.over(l.group.config.Limits)
+	}
+	if err == nil && !l.group.join() {
+		err = ErrShutdown
+	}
+	if err != nil {
+		d.result.settle(nil, d.describe(err))
+		return d
+	}
+	d.options = options
+	d.ctx, d.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	d.result.cancel = d.interrupt
+	d.cleanUp = append(d.cleanUp, context.AfterFunc(l.group.life, func() { d.result.abandon(d.describe(ErrShutdown)) }))
+	if ctx.Done() != nil {
+		d.cleanUp = append(d.cleanUp, context.AfterFunc(ctx, func() { d.result.abandon(d.describe(ctx.Err())) }))
+	}
+	if c.Timeout != 0 {
+		timer := l.Schedule(c.Timeout, func() { d.result.abandon(d.describe(context.DeadlineExceeded)) })
+		d.cleanUp = append(d.cleanUp, timer.Stop)
+	}
+	return d
+}
+
+func (d *dial) describe(err error) error {
+	if _, ok := err.(*net.OpError); ok { //nolint:errorlint // only the outermost matters
+		return err
+	}
+	return &net.OpError{Op: "dial", Net: d.remote.network, Addr: d.remote, Err: err}
+}
+
+// interrupt stops a dial whose future has been given up, wherever it has got to.
+func (d *dial) interrupt() {
+	d.cancel(context.Canceled)
+	d.loop.post(taskFunc(func() { d.waitFor(d.pending) }))
+}
+
+// waitFor notes the channel that is connecting, which may be nil, and aborts it if it is too late.
+func (d *dial) waitFor(ch *Channel) {
+	if d.pending = ch; ch != nil && ch.is(connecting) && d.ctx.Err() != nil {
+		ch.abort(context.Canceled)
+	}
+}
+
+// connected takes a socket that is connected or on its way there.
+func (d *dial) connected(s sock.Socket, err error) {
+	if err == nil {
+		err = d.loop.prepare(&s)
+	}
+	if err != nil {
+		d.end(nil, err)
+		d.loop.group.leave()
+		return
+	}
+	(&arrival{socket: s, dial: d, channel: d.loop.newChannel(&s, &d.settings)}).deliver()
+}
+
+func (d *dial) end(ch *Channel, err error) {
+	for _, stop := range d.cleanUp {
+		stop()
+	}
+	if d.cancel(nil); err != nil {
+		d.result.settle(nil, d.describe(err))
+		return
+	}
+	d.result.settleOn(d.loop, ch, nil)
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Each message may be logged logBurst times in a logWindow, so that peers cannot fill a disk.
+const (
+	logBurst  = 10
+	logWindow = 10 * time.Second
+)
+
+type limitedLog struct {
+	logger *slog.Logger // nil for slog.Default
+
+	mu     sync.Mutex
+	quotas map[string]logQuota
+}
+
+type logQuota struct {
+	since            time.Time
+	used, suppressed int
+}
+
+func (l *limitedLog) report(message string, err error, attrs ...any) {
+	suppressed, ok := l.admit(message)
+	if !ok {
+		return
+	}
+	attrs = append(attrs, "error", err)
+	if p, ok := errors.AsType[*PanicError](err); ok {
+		attrs = append(attrs, "stack", p.Stack)
+	}
+	if suppressed > 0 {
+		attrs = append(attrs, "suppressed", suppressed)
+	}
+	cmp.Or(l.logger, slog.Default()).Error(message, attrs...)
+}
+
+func (l *limitedLog) admit(message string) (suppressed int, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.quotas == nil {
+		l.quotas = map[string]logQuota{}
+	}
+	q := l.quotas[message]
+	if now := time.Now(); now.Sub(q.since) >= logWindow {
+		suppressed, q = q.suppressed, logQuota{since: now}
+	}
+	if ok = q.used < logBurst; ok {
+		q.used++
+	} else {
+		q.suppressed++
+	}
+	l.quotas[message] = q
+	return suppressed, ok
+}

@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+// A letter is something that a goroutine wants done to a channel.
+type letter struct {
+	next    *letter
+	kind    letterKind
+	msg     Held
+	cost    int // what it has added to the backlog
+	promise *Promise
+}
+
+type letterKind uint8
+
+const (
+	letterWrite letterKind = iota
+	letterFlush
+	letterEnd   // msg.Msg is the Ending
+	letterAbort // msg.Msg is the cause
+	letterPause
+	letterResume
+	letterWait // msg.Msg is a channel to close when there is room
+
+	// Only offloaded work sends these.
+	letterRead
+	letterEvent
+	letterDone // msg.Msg is the error that ended the batch, if any
+)
+
+var letters = sync.Pool{New: func() any { return new(letter) }}
+
+// A mailbox is a lock-free stack of letters, which the loop takes whole and reverses. Unlike the
+// loop's task queue, it can be emptied for one channel ahead of its turn.
+type mailbox struct{ top atomic.Pointer[letter] }
+
+// send adds a letter, and queues the task that empties the box if it was empty.
+func (m *mailbox) send(l *Loop, reader task, content letter) {
+	next := letters.Get().(*letter)
+	*next = content
+	for {
+		top := m.top.Load()
+		if next.next = top; !m.top.CompareAndSwap(top, next) {
+			continue
+		}
+		if top == nil && !l.post(reader) {
+			m.empty(func(dead *letter) { dead.refuse(ErrShutdown) })
+		}
+		return
+	}
+}
+
+// empty calls open with each letter, the oldest first.
+func (m *mailbox) empty(open func(*letter)) {
+	var first *letter
+	for top := m.top.Swap(nil); top != nil; {
+		top.next, first, top = first, top, top.next
+	}
+	for first != nil {
+		current := first
+		first = current.next
+		open(current)
+		current.msg.Release()
+		*current = letter{}
+		letters.Put(current)
+	}
+}
+
+// refuse answers a letter that no loop will read.
+func (c *letter) refuse(err error) {
+	_ = c.promise.failWith(err)
+	if c.kind == letterWait {
+		close(c.msg.Msg.(chan struct{}))
+	}
+}
+
+// mail is a Channel as the reader of its own mailbox.
+type mail Channel
+
+func (m *mail) run(*Loop) { (*Channel)(m).takeMail() }
+
+func (m *mail) open(c *letter) { (*Channel)(m).obey(m.pipeline.last, c) }
+
+func (ch *Channel) submit(c letter) { ch.mail.send(ch.loop(), (*mail)(ch), c) }
+
+// takeMail carries out what was asked through the Channel, unless that would cut into a write.
+func (ch *Channel) takeMail() {
+	if ch.mail.top.Load() != nil && ch.outbound == 0 {
+		ch.outbound++ // so that the letters' own effects do not come back here
+		defer func() { ch.outbound-- }()
+		ch.mail.empty((*mail)(ch).open)
+	}
+}
+
+// obey carries out a letter, with output starting at the context from.
+func (ch *Channel) obey(from *Context, c *letter) {
+	switch c.kind {
+	case letterWrite:
+		var err error
+		if ch.is(outputEnding | dead) {
+			err = ch.closedError()
+		} else {
+			err = ch.writeAt(prevWith(from, hookWrite), c.msg.Msg)
+		}
+		if c.promise.failWith(err) == nil && c.promise != nil {
+			_ = ch.flushLazily(from, c.promise)
+		}
+	case letterFlush:
+		_ = ch.flushFrom(from, c.promise)
+	case letterEnd:
+		_ = ch.endFrom(from, c.msg.Msg.(Ending))
+	case letterAbort:
+		ch.abort(c.msg.Msg.(error))
+	case letterPause, letterResume:
+		ch.setPause(forUser, c.kind == letterPause)
+	case letterWait:
+		x := ch.extras()
+		if x.waiters = append(x.waiters, c.msg.Msg.(chan struct{})); ch.is(outputEnding | dead) {
+			x.wakeWaiters(ch.loop())
+		}
+	}
+	if backlog := ch.addBacklog(-c.cost); c.cost > 0 && backlog > ch.settings.limits.HighWater {
+		ch.extras().allowance = backlog
+	}
+	ch.weigh()
+}
+
+// reserve holds a goroutine's message and counts it, once the backlog has room.
+func (ch *Channel) reserve(ctx context.Context, kind letterKind, msg any) (letter, error) {
+	if err := ch.awaitRoom(ctx, kind == letterWrite); err != nil {
+		return letter{}, err
+	}
+	c := letter{kind: kind}
+	if kind == letterWrite {
+		c.msg = holdOutput(msg)
+	} else {
+		c.msg = Hold(msg)
+	}
+	if region, ok := c.msg.Msg.(*FileRegion); ok && region.err != nil {
+		ch.Abort(region.err)
+		return letter{}, region.err
+	}
+	c.cost = c.msg.cost()
+	if ch.addBacklog(c.cost) > ch.settings.limits.HighWater && !ch.has(statusUnwritable) {
+		ch.status.Or(statusUnwritable)
+	}
+	return c, nil
+}

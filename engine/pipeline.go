@@ -1,0 +1,251 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An Init builds the pipeline of a new channel, on its loop.
+type Init = func(p *Pipeline)
+
+// A Pipeline is a channel's list of handlers. It belongs to the channel's loop, and may be changed
+// at any time, even by a handler that is running.
+//
+// A handler that cannot be added fails the channel as well as the call, so that a connection never
+// runs without, say, its encryption.
+type Pipeline struct {
+	ch          *Channel
+	first, last *Context
+}
+
+// Channel returns the channel that p belongs to.
+func (p *Pipeline) Channel() *Channel { return p.ch }
+
+// AddFirst adds handlers, in order, at the end nearest the socket.
+func (p *Pipeline) AddFirst(handlers ...Handler) error {
+	return p.insert(nil, handlers, nil)
+}
+
+// AddLast adds handlers, in order, at the end furthest from the socket.
+func (p *Pipeline) AddLast(handlers ...Handler) error {
+	return p.insert(p.last, handlers, nil)
+}
+
+// AddBefore adds handlers, in order, in front of the named one.
+func (p *Pipeline) AddBefore(name string, handlers ...Handler) error {
+	c := p.Get(name)
+	if c == nil {
+		return p.refuse(p.missing(name))
+	}
+	return p.insert(c.prev, handlers, nil)
+}
+
+// AddAfter adds handlers, in order, behind the named one.
+func (p *Pipeline) AddAfter(name string, handlers ...Handler) error {
+	c := p.Get(name)
+	if c == nil {
+		return p.refuse(p.missing(name))
+	}
+	return p.insert(c, handlers, nil)
+}
+
+// Replace puts handlers in the place of the named one. Input that the old one still passes on, such
+// as a decoder's unread bytes, goes to them. Its output does not.
+func (p *Pipeline) Replace(name string, handlers ...Handler) error {
+	c := p.Get(name)
+	if c == nil {
+		return p.refuse(p.missing(name))
+	}
+	return p.insert(c.prev, handlers, c)
+}
+
+// Remove takes the named handler out. Its context goes on working, from where it was.
+func (p *Pipeline) Remove(name string) error {
+	c := p.Get(name)
+	if c == nil {
+		return p.missing(name)
+	}
+	p.unlink(c)
+	c.retire()
+	return nil
+}
+
+// Get returns the place of the named handler, or nil.
+func (p *Pipeline) Get(name string) *Context {
+	p.ch.loop().check()
+	for c := p.first; c != nil && name != ""; c = c.next {
+		if c.name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// Find returns the first handler of type T and its place, which is nil if there is none.
+func Find[T any](p *Pipeline) (handler T, c *Context) {
+	p.ch.loop().check()
+	for c = p.first; c != nil; c = c.next {
+		if found, ok := c.handler.(T); ok {
+			return found, c
+		}
+	}
+	return handler, nil
+}
+
+// Names returns the names of the handlers, from first to last.
+func (p *Pipeline) Names() []string {
+	var names []string
+	for c := p.first; c != nil; c = c.next {
+		names = append(names, c.Name())
+	}
+	return names
+}
+
+// String lists the handlers, from first to last.
+func (p *Pipeline) String() string { return "[" + strings.Join(p.Names(), " -> ") + "]" }
+
+// Name returns the name that [Named] gave the handler, or else one made from its type.
+func (c *Context) Name() string {
+	if p := c.Pipeline(); c.name == "" {
+		base := describe(c.handler)
+		name := base
+		for n := 2; p.Get(name) != nil; n++ {
+			name = base + "#" + strconv.Itoa(n)
+		}
+		c.name = name
+	}
+	return c.name
+}
+
+func (p *Pipeline) missing(name string) error {
+	return fmt.Errorf("whorl: no handler is named %q in %v", name, p)
+}
+
+func (p *Pipeline) refuse(err error) error {
+	p.ch.report(err)
+	p.ch.abort(err)
+	return err
+}
+
+// insert adds handlers behind after, or first if that is nil, in the place of old if that is not.
+// They are all in place before any of them is told.
+func (p *Pipeline) insert(after *Context, handlers []Handler, old *Context) error {
+	p.ch.loop().check()
+	if p.ch.is(gone) {
+		return errClosed
+	}
+	added := make([]*Context, 0, 8)
+	for _, h := range handlers {
+		c, err := p.newContext(h)
+		if err == nil && c.name != "" && (!slices.Contains([]*Context{nil, old}, p.Get(c.name)) ||
+			slices.ContainsFunc(added, func(other *Context) bool { return other.name == c.name })) {
+			err = fmt.Errorf("whorl: a handler is already named %q", c.name)
+		}
+		if err != nil {
+			return p.refuse(err)
+		}
+		added = append(added, c)
+	}
+	if old != nil {
+		p.unlink(old)
+	}
+	for _, c := range added {
+		p.link(c, after)
+		after = c
+	}
+	for _, c := range added {
+		c.once(hookAdd)
+	}
+	for _, c := range added {
+		if p.ch.is(opened) {
+			c.once(hookOpen)
+		}
+	}
+	if old != nil {
+		old.retire()
+	}
+	return nil
+}
+
+func (p *Pipeline) newContext(h Handler) (*Context, error) {
+	c := &Context{ch: p.ch}
+	if n, ok := h.(named); ok {
+		c.name, h = n.name, n.handler
+	}
+	if template, ok := h.(laneTemplate); ok {
+		h = template.newLane()
+	}
+	if c.handler, c.hooks = h, hooksOf(h); c.hooks == 0 {
+		return nil, fmt.Errorf("whorl: %T is not a handler: check its methods' signatures and receivers", h)
+	}
+	if stateful, ok := h.(interface{ claim() bool }); ok && !stateful.claim() {
+		return nil, fmt.Errorf("whorl: %s keeps state for one channel and is in use: make a new one for each", describe(h))
+	}
+	c.reader, _ = h.(ReadHandler)
+	return c, nil
+}
+
+// links returns the two pointers that join prev and next, either of which may be nil.
+func (p *Pipeline) links(prev, next *Context) (forward, back **Context) {
+	forward, back = &p.first, &p.last
+	if prev != nil {
+		forward = &prev.next
+	}
+	if next != nil {
+		back = &next.prev
+	}
+	return forward, back
+}
+
+func (p *Pipeline) link(c, after *Context) {
+	forward, _ := p.links(after, nil)
+	c.prev, c.next = after, *forward
+	_, back := p.links(nil, c.next)
+	*forward, *back = c, c
+	p.ch.hooks |= c.hooks
+}
+
+// unlink leaves c its prev, by which it still finds its place.
+func (p *Pipeline) unlink(c *Context) {
+	forward, back := p.links(c.prev, c.next)
+	*forward, *back = c.next, c.prev
+	c.state |= removed
+}
+
+// broadcast makes a callback on every handler that has it, from first to last.
+func (p *Pipeline) broadcast(hook hooks, call func(c *Context)) {
+	if p.ch.hooks&hook == 0 {
+		return
+	}
+	for c := nextWith(p.first, hook); c != nil; c = c.after(hook) {
+		call(c)
+	}
+}
+
+// nextWith returns the first context from c on that has the hook.
+func nextWith(c *Context, hook hooks) *Context {
+	for c != nil && c.hooks&hook == 0 {
+		c = c.next
+	}
+	return c
+}
+
+// prevWith returns the first context from c back that has the hook and is still in the pipeline.
+func prevWith(c *Context, hook hooks) *Context {
+	for c != nil && (c.hooks&hook == 0 || c.state&removed != 0) {
+		c = c.prev
+	}
+	return c
+}
+
+// after returns the next context that has the hook. For one that was removed, that is counted from
+// the nearest handler before it that remains, so it takes in whatever has been put in its place.
+func (c *Context) after(hook hooks) *Context {
+	if c.state&removed == 0 {
+		return nextWith(c.next, hook)
+	}
+	forward, _ := c.ch.pipeline.links(prevWith(c, ^hooks(0)), nil)
+	return nextWith(*forward, hook)
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/whorl-engine/whorl/internal/sock"
+)
+
+// Write is [Context.Write] from the end of the pipeline, for any goroutine. It borrows msg only
+// until it returns. A nil error says that the message is queued; a [Promise] can say more.
+//
+// Past [Limits.MaxBacklog] it waits for room, or for the channel to close. On any loop, which must
+// never wait, it fails the channel with [ErrBacklog] instead.
+func (ch *Channel) Write(msg any) error { return ch.WriteWith(context.Background(), msg, nil) }
+
+// WriteWith is Write with two options. If ctx ends while it waits for room, or has ended when there
+// is none, it writes nothing and returns an error that wraps both [ErrBacklog] and ctx's. Unless p is
+// nil, it is settled once the kernel has msg or the write has failed.
+func (ch *Channel) WriteWith(ctx context.Context, msg any, p *Promise) error {
+	if err := p.bind(ch.loop()); err != nil {
+		return err
+	}
+	c, err := ch.reserve(ctx, letterWrite, msg)
+	if err != nil {
+		return p.failWith(err)
+	}
+	c.promise = p
+	ch.submit(c)
+	return nil
+}
+
+// awaitRoom returns nil once a goroutine may add to the backlog.
+func (ch *Channel) awaitRoom(ctx context.Context, isOutput bool) error {
+	for {
+		if ch.has(statusStopped) || isOutput && ch.has(statusRefusing) {
+			if ch.has(statusClosed) {
+				return ch.closedError()
+			}
+			return errClosed // the cause is still the loop's
+		}
+		if ch.Backlog() <= ch.writersLimit() {
+			return nil
+		}
+		if currentLoop() != nil {
+			return ch.admitOnAnyLoop()
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w: %w", ErrBacklog, ctx.Err())
+		}
+		room := make(chan struct{})
+		ch.submit(letter{kind: letterWait, msg: Held{Msg: room}})
+		select {
+		case <-room:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// writersLimit is the backlog past which goroutines wait. It is lower while memory is short.
+func (ch *Channel) writersLimit() int {
+	if ch.loop().group.budget.exceeded.Load() {
+		return ch.settings.limits.HighWater
+	}
+	return ch.settings.limits.MaxBacklog
+}
+
+func (ch *Channel) admitOnAnyLoop() error {
+	if ch.Backlog() <= ch.settings.limits.MaxBacklog {
+		return nil
+	}
+	err := ch.backlogError()
+	if ch.kind == sock.Stream {
+		ch.report(err)
+		ch.Abort(err)
+	} else {
+		ch.drop(err)
+	}
+	return &refusal{err, ch}
+}
+
+// Flush returns a future that succeeds once the kernel has all that was written before it.
+func (ch *Channel) Flush() *Future[struct{}] {
+	p := new(Promise)
+	p.home = ch.loop()
+	ch.submit(letter{kind: letterFlush, promise: p})
+	return &p.Future
+}
+
+// Writable is [Context.Writable] for any goroutine. A write counts from the moment it is made.
+func (ch *Channel) Writable() bool { return !ch.has(statusUnwritable | statusRefusing) }
+
+// Backlog returns the size of the output that the kernel has yet to take, as [Limits] count it.
+func (ch *Channel) Backlog() int { return int(ch.backlog.Load()) }
+
+// PauseRead stops the channel's input until ResumeRead, whatever its handlers do.
+func (ch *Channel) PauseRead() { ch.submit(letter{kind: letterPause}) }
+
+// ResumeRead undoes PauseRead. Input goes on once nothing else holds it back.
+func (ch *Channel) ResumeRead() { ch.submit(letter{kind: letterResume}) }
+
+// Close is [Context.Close] from the end of the pipeline. It returns [Channel.Closed].
+func (ch *Channel) Close() *Future[struct{}] {
+	ch.requestEnd(letter{kind: letterEnd, msg: Held{Msg: Close}})
+	return ch.Closed()
+}
+
+// CloseWrite is [Context.CloseWrite] from the end of the pipeline.
+func (ch *Channel) CloseWrite() { ch.requestEnd(letter{kind: letterEnd, msg: Held{Msg: CloseWrite}}) }
+
+// Abort is [Context.Abort] for any goroutine.
+func (ch *Channel) Abort(cause error) {
+	ch.requestEnd(letter{kind: letterAbort, msg: Held{Msg: cmp.Or(cause, ErrAborted)}})
+}
+
+func (ch *Channel) requestEnd(c letter) {
+	ch.status.Or(statusRefusing)
+	ch.submit(c)
+}

@@ -1,0 +1,45 @@
+package engine
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/whorl-engine/whorl/internal/sock"
+)
+
+// SocketOptions are the settings of a socket. The zero value gives what package net gives: no
+// delay, and keep-alive probes after 15 seconds.
+type SocketOptions struct {
+	// Nagle turns TCP_NODELAY off. The loop batches writes anyway.
+	Nagle bool
+	// KeepAlive is as in package net. To turn it off, leave Enable false and set Idle to -1.
+	KeepAlive net.KeepAliveConfig
+	// SendBuffer and ReceiveBuffer fix the kernel's buffers, which by default it tunes itself.
+	SendBuffer, ReceiveBuffer int
+	// Control is called with each new socket before it is bound, for any other option. On Linux,
+	// accepted connections inherit most options from their listener; see also [Context.Control].
+	Control func(fd uintptr) error
+}
+
+func (o SocketOptions) checked() (*sock.Options, error) {
+	if o.SendBuffer < 0 || o.ReceiveBuffer < 0 {
+		return nil, fmt.Errorf("whorl: a socket buffer's size is negative: %d to send, %d to receive", o.SendBuffer, o.ReceiveBuffer)
+	}
+	return &sock.Options{
+		Nagle: o.Nagle, KeepAlive: o.KeepAlive, SendBuffer: o.SendBuffer, ReceiveBuffer: o.ReceiveBuffer, Control: o.Control,
+	}, nil
+}
+
+// Credentials identify a process.
+type Credentials struct{ PID, UID, GID int }
+
+// PeerCredentials identifies the process at the other end of a Unix socket, as it was when the
+// connection was made. On other transports and systems the error wraps [errors.ErrUnsupported].
+func (c *Context) PeerCredentials() (Credentials, error) {
+	var peer sock.Credentials
+	err := c.Control(func(fd uintptr) (err error) {
+		peer, err = sock.PeerCredentials(fd)
+		return err
+	})
+	return Credentials(peer), err
+}
