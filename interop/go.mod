@@ -8,3 +8,10 @@ require (
 	github.com/stretchr/testify v1.12.1
 	github.com/whorl-engine/whorl v0.0.0
 )
+
+require (
+	github.com/klauspost/cpuid/v2 v2.4.2 // indirect
+	go.uber.org/goleak v1.3.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+)
