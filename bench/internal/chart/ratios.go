@@ -22,8 +22,8 @@ type series struct {
 
 // Ratios draws each row's ratios to its best peer, with their intervals and the target. It returns nil if no row has one.
 func Ratios(rows []*result.Row) ([]byte, error) {
-	p := newPlot("Whorl against the best peer of each row")
-	p.X.Label.Text = "times better than the peer (median and 95% interval)"
+	p := newPlot("Times better than the best peer of each row (median and 95% interval)")
+	p.X.Label.Text = "ratio"
 	var labels plot.ConstantTicks
 	var targets plotter.XYs
 	var all []*series

@@ -99,7 +99,16 @@ func (t *ringTransport) complete(cqe *ring.CQE, completed func(flow, int) error)
 	return err
 }
 
-func (t *ringTransport) close() { t.ring.Close() }
+// close ends the receives with an EOF first, because cancelling thousands of them takes the kernel far longer.
+func (t *ringTransport) close() {
+	for _, s := range t.streams {
+		_ = unix.Shutdown(s.fd, unix.SHUT_RD) // If the connection is gone, so is its receive.
+	}
+	for t.ring.WorkPending() && t.ring.Collect(ringBuffers) == nil {
+		t.ring.Advance(t.ring.Ready())
+	}
+	t.ring.Close()
+}
 
 type ringStream struct {
 	stream
