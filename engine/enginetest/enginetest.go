@@ -1,0 +1,221 @@
+// Package enginetest tests handlers on the engine's real channel code, with no socket and a clock
+// that moves only when told.
+//
+//	ch := enginetest.New(t, newDecoder(), myHandler)
+//	ch.Feed("PI", "NG\n")
+//	assert.Equal(t, "PONG\n", ch.Written())
+//
+// Each method of a [Channel] that acts returns once the loop has done all that follows from it, so
+// a test needs no sleeps. Work on other goroutines, such as [engine.Offload]'s, takes [Channel.Await].
+//
+// The channel behaves as an accepted one, except that it does not linger when it closes. Input is
+// overwritten once its loan is over, and so are freed buffers.
+//
+// When the test ends, it fails for each buffer that a handler has taken from [engine.Context.Alloc],
+// or held from its input, and not released. [bufpool.Leaks] covers those from [bufpool.Get].
+package enginetest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/engine"
+	"github.com/whorl-engine/whorl/internal/driver/sim"
+	"github.com/whorl-engine/whorl/internal/rig"
+	"github.com/whorl-engine/whorl/internal/sock"
+)
+
+const (
+	// patience bounds a wait for other goroutines. It only matters when a test is about to fail.
+	patience = 20 * time.Second
+	// releaseGrace is how long work that a close has cancelled gets to release its buffers.
+	releaseGrace = time.Second
+)
+
+// TB is the part of [testing.TB] that a [Channel] needs. Where one is asked for, nil suits an
+// Example: failures are printed, and the caller defers [Channel.Finish].
+type TB interface {
+	Helper()
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+}
+
+type printer struct{}
+
+func (printer) Helper()                           {}
+func (printer) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+func (printer) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+func (printer) Cleanup(func())                    {}
+
+// A Channel is a connection whose peer and clock the test plays. Use it from the test's goroutine,
+// never from a handler.
+type Channel struct {
+	t        TB
+	channel  *engine.Channel
+	driver   *sim.Driver
+	ledger   *bufpool.Ledger
+	tail     tail
+	log      logText
+	finished bool
+}
+
+// New returns an open channel with the given handlers.
+func New(t TB, handlers ...engine.Handler) *Channel {
+	if t != nil {
+		t.Helper()
+	}
+	return NewWith(t, engine.Config{}, func(p *engine.Pipeline) { p.AddLast(handlers...) })
+}
+
+// NewWith is [New] for a server's own Init. Of config, only Limits and Budget apply.
+func NewWith(t TB, config engine.Config, init engine.Init) *Channel {
+	if t == nil {
+		t = printer{}
+	}
+	t.Helper()
+	ch := &Channel{t: t, driver: sim.New(), ledger: bufpool.NewCheckedLedger()}
+	config = engine.Config{Limits: config.Limits, Budget: config.Budget, Logger: slog.New(ch.log.handler())}
+	system := rig.Rig{Driver: ch.driver, Clock: ch.driver.Now, Ledger: ch.ledger, Socket: sock.Socket{
+		Handle:  noSocket{},
+		Address: sock.Address{Names: &sock.Names{Local: documentationAddr(1, 9000), Remote: documentationAddr(2, 50000)}},
+	}}
+	_, err := rig.Start(system, config, func(p *engine.Pipeline) {
+		ch.channel = p.Channel()
+		ch.tail.moveToEnd(p)
+		if ch.tail.c.SkipLinger(); init != nil {
+			init(p)
+		}
+	})
+	if err != nil {
+		t.Fatalf("enginetest: %v", err)
+	}
+	ch.driver.Settle()
+	t.Cleanup(ch.Finish)
+	return ch
+}
+
+type noSocket struct{}
+
+func (noSocket) Close() error { return nil }
+
+// documentationAddr returns an address from the range that RFC 5737 keeps out of use.
+func documentationAddr(host byte, port int) net.Addr {
+	return &net.TCPAddr{IP: net.IPv4(192, 0, 2, host), Port: port}
+}
+
+// Channel returns the channel as the engine has it. After acting through it, call [Channel.Settle].
+func (ch *Channel) Channel() *engine.Channel { return ch.channel }
+
+// Settle waits until the loop has nothing left to do.
+func (ch *Channel) Settle() { ch.driver.Settle() }
+
+// Do calls f on the loop, with a context at the end of the pipeline. A panic in f fails the test.
+func (ch *Channel) Do(f func(c *engine.Context)) {
+	ch.t.Helper()
+	if err := ch.do(func(c *engine.Context) error { f(c); return nil }); err != nil {
+		ch.t.Errorf("enginetest: %v", err)
+	}
+}
+
+func (ch *Channel) do(f func(c *engine.Context) error) error {
+	defer ch.Settle()
+	_, err := engine.Submit(ch.channel.Loop(), func() (none struct{}, err error) {
+		ch.tail.moveToEnd(ch.channel.Pipeline())
+		return none, f(ch.tail.c)
+	}).Wait(context.Background())
+	return err
+}
+
+// Write writes messages from the end of the pipeline, in one callback. It stops at an error.
+func (ch *Channel) Write(msgs ...any) error {
+	return ch.do(func(c *engine.Context) (err error) {
+		for i := 0; i < len(msgs) && err == nil; i++ {
+			err = c.Write(msgs[i])
+		}
+		return err
+	})
+}
+
+// Close is [engine.Channel.Close].
+func (ch *Channel) Close() {
+	ch.channel.Close()
+	ch.Settle()
+}
+
+// Shutdown begins the shutdown of the channel's group, which sends [engine.Draining]. The loop, and
+// so [Channel.Do], ends once the channel has closed.
+func (ch *Channel) Shutdown() {
+	// On its own loop it does not wait, and says so.
+	_ = ch.do(func(*engine.Context) error { return ch.channel.Loop().Group().Shutdown(context.Background()) })
+}
+
+// Advance moves the clock on. Each timer that falls due fires at its own time, in order.
+func (ch *Channel) Advance(d time.Duration) { ch.driver.Advance(d) }
+
+// Await returns once done reports true, which it asks with the loop settled. It is for what waits on
+// another goroutine, and does not move the clock. After 20 seconds of real time it ends the test.
+func (ch *Channel) Await(done func() bool) {
+	ch.t.Helper()
+	if !eventually(patience, func() bool { ch.Settle(); return done() }) {
+		ch.t.Fatalf("enginetest: still waiting after %v; closed: %t, cause: %v", patience, ch.Closed(), ch.Err())
+	}
+}
+
+// eventually polls, since done may depend on anything.
+func eventually(limit time.Duration, done func() bool) bool {
+	start := time.Now()
+	for !done() {
+		waited := time.Since(start)
+		if waited > limit {
+			return false
+		}
+		time.Sleep(waited/8 + time.Microsecond)
+	}
+	return true
+}
+
+// Closed reports whether the channel has closed and its handlers have been told.
+func (ch *Channel) Closed() bool {
+	select {
+	case <-ch.channel.Closed().Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// Err returns why the channel closed. It is nil while it is open, and after a clean close.
+func (ch *Channel) Err() (cause error) {
+	if ch.Closed() {
+		_, cause = ch.channel.Closed().Wait(context.Background())
+	}
+	return cause
+}
+
+// Finish aborts the channel if it is open, stops its loop and reports leaks. The end of the test
+// calls it; a test that makes many channels can do so sooner.
+func (ch *Channel) Finish() {
+	ch.t.Helper()
+	if ch.finished {
+		return
+	}
+	ch.finished = true
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	group := ch.channel.Loop().Group()
+	ch.channel.Abort(engine.ErrShutdown)
+	ch.Settle()
+	_ = group.Shutdown(now)
+	<-group.Stopped().Done()
+	ch.tail.release()
+	var leaks []bufpool.Leak
+	eventually(releaseGrace, func() bool { leaks = ch.ledger.Leaks(); return len(leaks) == 0 })
+	for _, leak := range leaks {
+		ch.t.Errorf("enginetest: a buffer was never released; it was taken at\n%s", leak.Stack)
+	}
+}
