@@ -6,7 +6,6 @@
 package driver
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/whorl-engine/whorl/bufpool"
@@ -139,15 +138,8 @@ type Datagram struct {
 	Packet
 }
 
-// A Packet is what comes with a datagram. The optional fields are zero unless the socket was set up
-// to report them.
-type Packet struct {
-	Peer      netip.AddrPort // zero when sending on a connected socket
-	Local     netip.Addr     // the address that it was sent to, or is to be sent from
-	Interface int
-	ECN       uint8
-	Time      time.Time // of its arrival
-}
+// A Packet is what comes with a datagram.
+type Packet = sock.Packet
 
 // A Pipe holds bytes that were taken from a socket and are still in the kernel.
 type Pipe struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -36,11 +37,19 @@ func Listen(network, address string, o *Options, share Sharing) (Socket, error) 
 	return FromListener(l, o.remaining()), nil
 }
 
-// ListenDatagrams opens a UDP socket, with an address spelled as for package net.
+// ListenDatagrams opens a UDP socket, with an address spelled as for package net. If that is a
+// multicast group's, package net binds every address and shares the port, and the socket joins.
 func ListenDatagrams(network, address string, o *Options, share Sharing) (Socket, error) {
 	c, err := o.listenConfig(share).ListenPacket(context.Background(), network, address)
 	if err != nil {
 		return Socket{}, err
+	}
+	if group, _ := netip.ParseAddrPort(address); group.Addr().IsMulticast() {
+		err = Control(c, func(fd uintptr) error { return SetMembership(fd, group.Addr(), o.Multicast.Interface, true) })
+	}
+	if err != nil {
+		_ = c.Close()
+		return Socket{}, &net.OpError{Op: "join", Net: network, Addr: c.LocalAddr(), Err: err}
 	}
 	return o.finish(c.(net.Conn))
 }
@@ -70,9 +79,14 @@ func (o *Options) listenConfig(share Sharing) *net.ListenConfig {
 	return &net.ListenConfig{KeepAlive: -1, Control: o.beforeBind(share)}
 }
 
-func (o *Options) beforeBind(share Sharing) func(network, _ string, raw syscall.RawConn) error {
-	return func(network, _ string, raw syscall.RawConn) error {
+func (o *Options) beforeBind(share Sharing) func(network, address string, raw syscall.RawConn) error {
+	return func(network, address string, raw syscall.RawConn) error {
 		return controlRaw(raw, func(fd uintptr) error {
+			if strings.HasPrefix(network, "udp") {
+				if err := o.setForDatagrams(int(fd), address); err != nil {
+					return err
+				}
+			}
 			return o.prepare(fd, strings.HasPrefix(network, "tcp"), share)
 		})
 	}

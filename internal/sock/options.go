@@ -14,6 +14,10 @@ type Options struct {
 	ReceiveBuffer int
 	Control       func(fd uintptr) error
 
+	// These are for UDP.
+	ECN, Timestamps bool
+	Multicast       Multicast
+
 	keepAliveIsSet bool // on the socket already, perhaps by Control, so it is left alone
 }
 
@@ -32,6 +36,9 @@ func (o *Options) Apply(c net.Conn) error {
 		if err = tcp.SetNoDelay(!o.Nagle); !o.keepAliveIsSet {
 			err = errors.Join(err, tcp.SetKeepAliveConfig(o.keepAlive()))
 		}
+	}
+	if _, ok := c.(*net.UDPConn); ok {
+		err = Control(c, func(fd uintptr) error { return o.setForDatagrams(int(fd), c.LocalAddr().String()) })
 	}
 	if sized, ok := c.(interface {
 		SetReadBuffer(int) error

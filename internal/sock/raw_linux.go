@@ -65,11 +65,16 @@ func zoneIndex(zone string) (int, error) {
 }
 
 // localAddr returns the address that an IP socket is bound to.
-func localAddr(fd int) netip.AddrPort {
+func localAddr(fd int) netip.AddrPort { return socketName(unix.SYS_GETSOCKNAME, fd) }
+
+// socketName calls getsockname or getpeername. The result is zero if there is no such address.
+func socketName(call uintptr, fd int) netip.AddrPort {
 	var a RawAddr
 	size := uint32(len(a))
-	// unsafe: the kernel writes both before the call returns. It cannot fail on an open socket.
-	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&a)), uintptr(unsafe.Pointer(&size)))
+	// unsafe: the kernel writes both before the call returns.
+	if _, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&a)), uintptr(unsafe.Pointer(&size))); errno != 0 {
+		return netip.AddrPort{}
+	}
 	return a.AddrPort()
 }
 

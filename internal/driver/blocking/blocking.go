@@ -42,7 +42,8 @@ func (d *blockingDriver) Attach(from sock.Socket) (driver.ID, error) {
 	var input func()
 	switch handle := from.Handle.(type) {
 	case *net.UDPConn:
-		input = func() { s.receiveDatagrams(handle) }
+		s.datagrams = newUDPSocket(s, handle)
+		input = s.datagrams.receive
 	case net.Conn:
 		s.conn = handle
 		input = s.receiveStream
@@ -69,8 +70,8 @@ func (d *blockingDriver) Receive(id driver.ID, mode driver.Mode) {
 
 func (d *blockingDriver) Send(id driver.ID, p *driver.Payload) {
 	s := d.socket(id)
-	if udp, ok := s.handle.(*net.UDPConn); ok {
-		s.goroutines.Go(func() { s.sendDatagrams(udp, p.Datagrams) })
+	if s.datagrams != nil {
+		s.datagrams.send(p.Datagrams)
 		return
 	}
 	s.goroutines.Go(func() { s.sendStream(p.Pieces) })

@@ -21,7 +21,6 @@ func TestConformance(t *testing.T) {
 		New:        func() (driver.Driver, error) { return blocking.New(), nil },
 		Transports: []drivertest.Transport{drivertest.TCP, drivertest.Unix},
 		Overshoot:  64 << 10,
-		Datagrams:  true,
 	})
 }
 

@@ -17,7 +17,8 @@ type socket struct {
 	driver      *blockingDriver
 	id          driver.ID
 	handle      io.Closer
-	conn        net.Conn // the handle, if it is a stream
+	conn        net.Conn   // the handle, if it is a stream
+	datagrams   *udpSocket // nil unless it is UDP
 	goroutines  sync.WaitGroup
 	outputEnded bool // loop only
 

@@ -27,6 +27,7 @@ type Core struct {
 	accepted  sock.Socket
 	acceptors map[driver.ID]*sock.Acceptor
 	pipes     pipePool
+	udp       datagrams
 }
 
 // A Conn is the state of one socket.
@@ -88,6 +89,9 @@ func (c *Core) Add(s sock.Socket, drain bool) (driver.ID, *Conn, error) {
 		}
 		c.acceptors[id] = sock.NewAcceptor(s)
 	}
+	if s.Kind == sock.Datagram {
+		c.udp.add(id, s.FD)
+	}
 	return id, conn, nil
 }
 
@@ -147,7 +151,10 @@ func (c *Core) Schedule(id driver.ID, conn *Conn) {
 func (c *Core) Busy() bool { return c.events.Len() > 0 || c.ready.Len() > 0 }
 
 // BeginTurn admits the sockets that are ready now. Each is served once, so none starves another.
-func (c *Core) BeginTurn() { c.due, c.accepts = c.ready.Len(), 0 }
+func (c *Core) BeginTurn() {
+	c.due, c.accepts = c.ready.Len(), 0
+	c.udp.beginTurn()
+}
 
 // Emit queues an event that carries no buffer.
 func (c *Core) Emit(e driver.Event) { c.events.Push(e) }
@@ -170,7 +177,13 @@ func (c *Core) Next() *driver.Event {
 		if e := c.NextQueued(); e != nil {
 			return e
 		}
+		if c.udp.waiting() {
+			if e := c.nextDatagram(); e != nil {
+				return e
+			}
+		}
 		if c.due == 0 {
+			c.udp.rest()
 			c.dropScratch()
 			return nil
 		}
@@ -204,6 +217,8 @@ func (c *Core) serve(id driver.ID, conn *Conn) *driver.Event {
 		return nil
 	case conn.Kind == sock.Listener:
 		return c.accept(id, conn)
+	case conn.Kind == sock.Datagram:
+		return c.readDatagrams(id, conn)
 	default:
 		return c.read(id, conn)
 	}
@@ -287,10 +302,12 @@ func (c *Core) closeFD(id driver.ID, conn *Conn) {
 	if conn.Kind == sock.Listener {
 		delete(c.acceptors, id)
 	}
+	c.udp.remove(id)
 }
 
 // Shutdown releases what the core keeps between turns.
 func (c *Core) Shutdown() {
 	c.dropScratch()
 	c.pipes.close()
+	c.udp.release()
 }

@@ -20,6 +20,9 @@ func (c *Core) SendNow(id driver.ID, conn *Conn, p *driver.Payload) {
 	var n int
 	var errno unix.Errno
 	switch {
+	case conn.Kind == sock.Datagram:
+		c.sendDatagrams(id, conn, p)
+		return
 	case len(p.Pieces) > 0:
 		n, errno = c.sendPieces(conn, p.Pieces)
 	case p.Pipe != nil:

@@ -31,7 +31,6 @@ type Subject struct {
 	Overshoot int
 
 	Connects    bool // it takes sockets that are still connecting
-	Datagrams   bool
 	SendsAtOnce bool // Next answers an urgent Send without a Poll
 }
 
@@ -75,7 +74,7 @@ type scenario func(*rig)
 // Run tests the subject.
 func Run(t *testing.T, s Subject) {
 	s.run(t, Transport{}, loopScenarios)
-	if s.Datagrams {
+	if s.Transports[0].inKernel() {
 		s.run(t, Transport{}, datagramScenarios)
 	}
 	for _, transport := range s.Transports {
