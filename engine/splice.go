@@ -17,14 +17,29 @@ type Spliced struct {
 	length int
 }
 
-// AllowSplice says whether bulk input may come as a *[Spliced] in place of a buffer. Every handler
-// that input reaches must be ready for that. Package relay sees to it all.
+// takesSpliced is the state of a context that has called AllowSplice.
+const takesSpliced contextState = 1 << 7
+
+// AllowSplice says whether bulk input may come to this handler as a *[Spliced] in place of a buffer.
+// It has no effect while there is a [ReadHandler] in front of it, and lapses when one is added.
+// Package relay sees to it all.
 func (c *Context) AllowSplice(on bool) {
 	c.checkedLoop()
-	if c.ch.flags &^= splices; on {
-		c.ch.flags |= splices
+	if c.state &^= takesSpliced; on {
+		c.state |= takesSpliced
 	}
-	c.ch.updateMode()
+	c.ch.updateSplicing()
+}
+
+// updateSplicing reports whether the handler that input goes to takes it in pipes.
+func (ch *Channel) updateSplicing() bool {
+	first := nextWith(ch.pipeline.first, hookRead)
+	on := first != nil && first.state&takesSpliced != 0
+	if on != ch.is(splices) {
+		ch.flags ^= splices
+		ch.set(0)
+	}
+	return on
 }
 
 // Len returns the number of bytes.
@@ -50,27 +65,39 @@ func (ch *Channel) spliced(pipe *driver.Pipe) {
 	s := &ch.loop().scratch.spliced
 	*s = Spliced{pipe, pipe.Len}
 	defer (*heldSpliced)(s).Release()
-	ch.input(s)
+	if ch.updateSplicing() && ch.inputFlows() { // input that has to wait could meet other handlers
+		ch.input(s)
+		return
+	}
+	_ = ch.unsplice(s, func(b *bufpool.Buf) error {
+		ch.input(b)
+		return nil
+	})
 }
 
-func (ch *Channel) writeSpliced(c *Context, s *Spliced) (err error) {
-	pipe := s.pipe
-	if pipe == nil {
+func (ch *Channel) writeSpliced(c *Context, s *Spliced) error {
+	if s.pipe == nil {
 		return ch.refuseOutput(errSplicedTwice)
 	}
-	if c == nil && ch.canTransfer() {
-		if err = ch.queueTransfer(transfer{pipe: pipe, left: int64(s.length)}); err == nil {
-			s.pipe = nil
-			ch.startSend(false) // so that the pipe is free for the next read
-		}
-		return err
+	if c != nil || !ch.canTransfer() {
+		return ch.unsplice(s, func(b *bufpool.Buf) error { return ch.writeBuffer(c, b) })
 	}
-	b := bufpool.Get(s.length)
+	err := ch.queueTransfer(transfer{pipe: s.pipe, left: int64(s.length)})
+	if err == nil {
+		s.pipe = nil
+		ch.startSend(false) // so that the pipe is free for the next read
+	}
+	return err
+}
+
+// unsplice empties s into a buffer, which it lends to use.
+func (ch *Channel) unsplice(s *Spliced, use func(*bufpool.Buf) error) error {
+	b := ch.account.Get(s.length)
 	defer b.Release()
-	defer (*heldSpliced)(s).Release()
-	if err = pipe.Home.Read(pipe, b.Spare(s.length)); err != nil {
+	err := s.pipe.Home.Read(s.pipe, b.Spare(s.length))
+	if (*heldSpliced)(s).Release(); err != nil {
 		return ch.refuseOutput(err)
 	}
 	b.Commit(s.length)
-	return ch.writeBuffer(c, &b.Buf)
+	return use(&b.Buf)
 }

@@ -1,8 +1,9 @@
 package engine
 
 import (
+	"io"
+
 	"github.com/whorl-engine/whorl/internal/driver"
-	"github.com/whorl-engine/whorl/internal/osfile"
 	"github.com/whorl-engine/whorl/internal/sock"
 )
 
@@ -37,10 +38,14 @@ func (ch *Channel) count(t *transfer, sign int) {
 	}
 }
 
+// queueTransfer takes t's pipe over, or a reference to its file, unless it fails.
 func (ch *Channel) queueTransfer(t transfer) error {
 	o, err := ch.outbox()
 	if err != nil {
 		return err
+	}
+	if t.region != nil {
+		t.region.file.Retain()
 	}
 	t.at = o.written
 	o.written += t.left
@@ -57,9 +62,9 @@ func (ch *Channel) loadTransfer() bool {
 	if t.pipe != nil {
 		return true
 	}
-	p.File, p.Offset = t.region.file.fd, t.region.Offset+t.region.Length-t.left
+	p.File, p.Offset = t.region.file.FD, t.region.Offset+t.region.Length-t.left
 	if t.warm == 0 && !t.warming {
-		if osfile.Cached(p.File, p.Offset, p.Length) {
+		if t.region.file.Cached(p.Offset, int64(p.Length)) {
 			t.warm = int64(p.Length)
 		} else {
 			ch.warmUp(t, p.Offset)
@@ -69,21 +74,38 @@ func (ch *Channel) loadTransfer() bool {
 	return t.warm > 0
 }
 
-// warmUp waits for the disk on a goroutine, since sendfile would wait on the loop.
+// warmUp has the next of a file read into the cache, since sendfile would wait for it on the loop.
 func (ch *Channel) warmUp(t *transfer, offset int64) {
 	const window = 4 * sendLimit
-	length, held := min(t.left, window), t.region.hold()
+	length, file := min(t.left, window), t.region.file
 	t.warming = true
+	ch.readOffLoop(t.region, func() error { return file.Warm(offset, length) }, func(ok bool) {
+		if ok {
+			t := ch.out.transfers.At(0) // the queue may have moved it
+			t.warm, t.warming = length, false
+			ch.set(0)
+		}
+	})
+}
+
+// readOffLoop calls read on a goroutine, keeping r's file open for it, and then calls done once. If
+// ok, that is on the loop, and the channel is alive. An error from read fails the channel.
+func (ch *Channel) readOffLoop(r *FileRegion, read func() error, done func(ok bool)) {
+	l := ch.loop()
+	r.file.Retain()
+	l.handedOff = true
 	go func() {
-		osfile.Warm(held.file.fd, offset, int(length))
-		held.release()
-		ch.loop().post(taskFunc(func() {
-			if !ch.is(dead) {
-				t := ch.out.transfers.At(0)
-				t.warm, t.warming = length, false
-				ch.set(0)
+		err := read()
+		r.release()
+		posted := l.post(taskFunc(func() {
+			if err != nil && !ch.is(dead) {
+				ch.fail(r.readError(err))
 			}
+			done(!ch.is(dead))
 		}))
+		if !posted {
+			done(false)
+		}
 	}()
 }
 
@@ -91,7 +113,7 @@ func (ch *Channel) transferred(n int) {
 	t := ch.out.transfers.At(0)
 	region := t.region
 	if n == 0 {
-		ch.fail(region.shrunk())
+		ch.fail(region.readError(io.EOF))
 		return
 	}
 	ch.count(t, -1)

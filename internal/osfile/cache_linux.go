@@ -1,40 +1,71 @@
 package osfile
 
 import (
+	"errors"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// probeStride is the kernel's default read-ahead, and so about the unit in which pages come and go.
-const probeStride = 128 << 10
+const (
+	// probeStride is the kernel's default read-ahead, and so about the unit in which pages come and go.
+	probeStride = 128 << 10
+	// bypassesCache is the flag of a file whose every read waits for the disk.
+	bypassesCache = unix.O_DIRECT
+)
 
-// Cached reports whether length bytes from offset can be read without waiting for a disk. It goes
-// by a sample of their pages, and says no where the file system will not tell.
-func Cached(fd uintptr, offset int64, length int) bool {
-	last := offset + int64(length) - 1
-	for at := offset; at < last-int64(os.Getpagesize()); at += probeStride {
-		if !pageCached(fd, at) {
+// ReadCached fills p from offset in f, and reports false if that fails or would wait for a disk.
+func ReadCached(f *os.File, p []byte, offset int64) bool {
+	return control(f, func(fd uintptr) error {
+		// A device would be read too, and O_DIRECT waits even when told not to.
+		var stat unix.Stat_t
+		if unix.Fstat(int(fd), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || checkReadable(fd) != nil {
+			return os.ErrInvalid
+		}
+		return readNow(fd, p, offset)
+	}) == nil
+}
+
+func readNow(fd uintptr, p []byte, offset int64) error {
+	n, err := unix.Preadv2(int(fd), [][]byte{p}, offset, unix.RWF_NOWAIT)
+	if err == nil && n < len(p) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// Cached reports whether length bytes from offset can be read without waiting for a disk. It says
+// no where the file system will not tell.
+func (s *Shared) Cached(offset, length int64) bool {
+	var one [1]byte
+	var stat unix.Cachestat_t
+	page, last := int64(os.Getpagesize()), offset+length-1
+	if unix.Cachestat(uint(s.FD), &unix.CachestatRange{Off: uint64(offset), Len: uint64(length)}, &stat, 0) == nil && stat.Cache > 0 {
+		if int64(stat.Cache) <= last/page-offset/page {
+			return false
+		}
+		// Pages count from when their read begins. If any is still on its way, the last one is.
+		err := readNow(s.FD, one[:], last)
+		return err == nil || errors.Is(err, unix.EOPNOTSUPP)
+	}
+	// cachestat needs Linux 6.5 and the right to write the file, and does not see through an overlay.
+	for at := offset; at < last-page; at += probeStride {
+		if readNow(s.FD, one[:], at) != nil {
 			return false
 		}
 	}
-	return pageCached(fd, last)
+	return readNow(s.FD, one[:], last) == nil
 }
 
-func pageCached(fd uintptr, at int64) bool {
-	var one [1]byte
-	_, err := unix.Preadv2(int(fd), [][]byte{one[:]}, at, unix.RWF_NOWAIT)
-	return err == nil
-}
-
-// Warm blocks until length bytes from offset are in the page cache. It copies nothing, and leaves
-// any error for the real read to meet.
-func Warm(fd uintptr, offset int64, length int) {
+// loadPages is Warm without a copy. It returns how far it got.
+func (s *Shared) loadPages(offset, length int64) int64 {
 	// readahead(2) only starts the reads. Sending the pages to nowhere waits for them.
 	null, err := unix.Open(os.DevNull, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return
+		return 0
 	}
 	defer unix.Close(null)
-	_, _ = unix.Sendfile(null, int(fd), &offset, length)
+	n, _ := unix.Sendfile(null, int(s.FD), &offset, int(length))
+	return int64(max(n, 0))
 }

@@ -2,8 +2,14 @@
 
 package osfile
 
-// Cached is only asked before a sendfile, which no driver makes here.
-func Cached(uintptr, int64, int) bool { return true }
+import "os"
 
-// Warm has nothing to do, for the same reason.
-func Warm(uintptr, int64, int) {}
+const bypassesCache = 0
+
+// ReadCached reports false, since no read here promises not to wait.
+func ReadCached(*os.File, []byte, int64) bool { return false }
+
+// Cached reports false for the same reason.
+func (*Shared) Cached(int64, int64) bool { return false }
+
+func (*Shared) loadPages(int64, int64) int64 { return 0 }
