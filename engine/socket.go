@@ -19,14 +19,24 @@ type SocketOptions struct {
 	// Control is called with each new socket before it is bound, for any other option. On Linux,
 	// accepted connections inherit most options from their listener; see also [Context.Control].
 	Control func(fd uintptr) error
+
+	// ECN and Timestamps have a UDP socket report [Datagram.ECN] and [Datagram.Time]. They need Linux.
+	ECN, Timestamps bool
+	// Multicast applies to UDP. Broadcasting needs no option.
+	Multicast MulticastOptions
 }
 
 func (o SocketOptions) checked() (*sock.Options, error) {
 	if o.SendBuffer < 0 || o.ReceiveBuffer < 0 {
 		return nil, fmt.Errorf("whorl: a socket buffer's size is negative: %d to send, %d to receive", o.SendBuffer, o.ReceiveBuffer)
 	}
+	multicast, err := o.Multicast.checked()
+	if err != nil {
+		return nil, err
+	}
 	return &sock.Options{
 		Nagle: o.Nagle, KeepAlive: o.KeepAlive, SendBuffer: o.SendBuffer, ReceiveBuffer: o.ReceiveBuffer, Control: o.Control,
+		ECN: o.ECN, Timestamps: o.Timestamps, Multicast: multicast,
 	}, nil
 }
 
