@@ -13,8 +13,8 @@ import (
 // A running loop is known by the ID of its thread, or, if it has none of its own, by the negated ID
 // of its goroutine. Neither is cheap to learn, so only checks and waits ask.
 var (
-	loopsByOwner  sync.Map // int64 to *Loop
-	unlockedLoops atomic.Int64
+	loopsByOwner               sync.Map // int64 to *Loop
+	lockedLoops, unlockedLoops atomic.Int64
 )
 
 func goroutineOwner() int64 {
@@ -27,17 +27,20 @@ func goroutineOwner() int64 {
 func (l *Loop) claim(owner int64) {
 	l.owner.Store(owner)
 	loopsByOwner.Store(owner, l)
-	if owner < 0 {
-		unlockedLoops.Add(1)
-	}
+	loopsLike(owner).Add(1)
 }
 
 func (l *Loop) disclaim() {
 	owner := l.owner.Swap(0)
 	loopsByOwner.Delete(owner)
+	loopsLike(owner).Add(-1)
+}
+
+func loopsLike(owner int64) *atomic.Int64 {
 	if owner < 0 {
-		unlockedLoops.Add(-1)
+		return &unlockedLoops
 	}
+	return &lockedLoops
 }
 
 // currentLoop returns the loop, of any group, that the caller is running on, or nil.

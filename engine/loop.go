@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"math"
 	"runtime"
 	"runtime/pprof"
 	"strconv"
@@ -12,23 +11,8 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/whorl-engine/whorl/bufpool"
-	"github.com/whorl-engine/whorl/internal/driver"
 	"github.com/whorl-engine/whorl/internal/mpsc"
 	"github.com/whorl-engine/whorl/internal/timerheap"
-)
-
-// yieldInterval is how long a loop may keep its processor from the program's other goroutines.
-const yieldInterval = 500 * time.Microsecond
-
-// pushWait is how long a loop sleeps on a half-pushed task, which hides those behind it. Its
-// producer may be a timer, which wakes nobody.
-const pushWait = 100 * time.Microsecond
-
-// The values of Loop.sleepUntil that are not a time.
-const (
-	awake   = 0
-	parked  = -1 // a transient loop with no goroutine
-	forever = math.MaxInt64
 )
 
 // transient is the index of a loop that exists for one channel of the blocking backend. It gives
@@ -60,12 +44,15 @@ type Loop struct {
 	locals        []any
 	scratch       scratch
 
-	now       time.Duration // as of the start of the turn
-	lastWork  time.Duration
-	lastYield time.Duration
-	worked    bool   // in the last turn
-	handedOff bool   // a goroutine may be waiting for this loop's processor
-	callback  uint32 // counts callbacks, to tell the writes of one from those of the next
+	now        time.Duration // as of the start of the turn
+	lastWork   time.Duration
+	nextYield  time.Duration
+	procs      int           // GOMAXPROCS at the last yield; 0 unless the loop has a thread of its own
+	streamEnds time.Duration // until when more tasks are expected
+	nextTasks  time.Duration // when to look for them
+	worked     bool          // in the last turn
+	handedOff  bool          // a goroutine may be waiting for this loop's processor
+	callback   uint32        // counts callbacks, to tell the writes of one from those of the next
 }
 
 func newLoop(g *Group, index int, m *meter, queueSize int) *Loop {
@@ -128,94 +115,15 @@ func (l *Loop) turn() {
 	l.worked = false
 	l.kernel.dispatch()
 	l.runTimers()
-	l.runTasks()
+	l.paceTasks()
 	l.flush()
 	l.checkBudget()
 	if l.worked {
 		l.lastWork = l.now
 	}
-	// Nothing in a busy loop enters the scheduler, so without this other goroutines could starve.
-	if l.handedOff || l.now-l.lastYield >= yieldInterval {
-		runtime.Gosched()
-		l.handedOff, l.lastYield = false, l.group.clock()
+	if l.handedOff || l.now >= l.nextYield {
+		l.yield()
 	}
-}
-
-// poll sleeps only after a turn that found nothing, so that a busy loop makes no blocking calls.
-func (l *Loop) poll() {
-	var timeout time.Duration
-	if !l.worked && len(l.unsettled) == 0 && l.now-l.lastWork >= l.group.config.BusyPoll {
-		timeout = l.prepareToSleep()
-	}
-	if err := l.kernel.driver.Poll(timeout); err != nil {
-		panic("whorl: " + l.String() + " cannot poll: " + err.Error()) // its descriptor was closed under it
-	}
-	before := l.now
-	if l.now = l.group.clock(); timeout != 0 {
-		l.sleepUntil.Store(awake)
-		if l.now-before >= yieldInterval {
-			l.lastYield = l.now
-		}
-	}
-}
-
-func (l *Loop) prepareToSleep() (timeout time.Duration) {
-	until, timeout := time.Duration(forever), driver.Forever
-	if l.timers.Len() > 0 {
-		_, until = l.timers.First()
-		timeout = max(until-l.group.clock(), 0)
-	}
-	if l.tasks.Oversized() && (timeout < 0 || timeout > shrinkDelay) {
-		if timeout = shrinkDelay; l.now-l.lastWork >= shrinkDelay {
-			l.tasks.Shrink()
-		}
-	}
-	if timeout == 0 {
-		return 0
-	}
-	l.sleepUntil.Store(int64(until))
-	if l.tasks.Ready() || l.group.stopping.Load() && l.channels == 0 {
-		l.sleepUntil.Store(awake)
-		return 0
-	}
-	if !l.tasks.Empty() && (timeout < 0 || timeout > pushWait) {
-		return pushWait
-	}
-	return timeout
-}
-
-// wake costs a system call only if the loop is asleep, and only for the first of its callers.
-func (l *Loop) wake() {
-	if l.sleepUntil.Load() == awake {
-		return
-	}
-	switch l.sleepUntil.Swap(awake) {
-	case awake:
-	case parked:
-		l.startGoroutine()
-	default:
-		l.kernel.driver.Wake()
-	}
-}
-
-// park reports whether a transient loop has given up its goroutine, which must not touch it again.
-func (l *Loop) park() bool {
-	if l.index != transient || l.channels > 0 || l.timers.Len() > 0 {
-		return false
-	}
-	owner := l.owner.Load()
-	l.disclaim()
-	l.group.loopEnded(l)
-	// The queue is the next goroutine's from the moment of the swap, so it cannot be looked at after.
-	// Instead the loop first passes for asleep, and a producer that finds it so calls the swap off.
-	l.sleepUntil.Store(forever)
-	if !l.tasks.Ready() && l.sleepUntil.CompareAndSwap(forever, parked) {
-		return true
-	}
-	l.sleepUntil.Store(awake)
-	l.group.loopStarting(l)
-	l.claim(owner)
-	return false
 }
 
 // flush settles the channels that have changed. What that changes again waits for the next turn.

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	edgesPerTurn = 256
+	// edgesPerTurn keeps a turn short. Larger batches measure no faster.
+	edgesPerTurn = 48
 	watched      = epoll.In | epoll.Out | epoll.ReadHangup | unix.EPOLLPRI | epoll.Edge
 )
 

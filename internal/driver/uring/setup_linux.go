@@ -15,6 +15,9 @@ import (
 
 const (
 	defaultEntries = 256
+	// defaultBuffers allows receives in batches of 32. Larger ones measure no faster, and make a
+	// turn longer and the buffers colder.
+	defaultBuffers = 64
 	fewestEntries  = 8
 	// completionsPerEntry leaves room for a burst of multishot results.
 	completionsPerEntry = 8
@@ -33,7 +36,7 @@ func New(config Config) (driver.Driver, error) {
 	entries := cmp.Or(config.Entries, defaultEntries)
 	for {
 		d := new(ringDriver)
-		err := d.open(entries, cmp.Or(config.Buffers, entries), config.Disable)
+		err := d.open(entries, cmp.Or(config.Buffers, defaultBuffers), config.Disable)
 		if err == nil {
 			return d, nil
 		}
