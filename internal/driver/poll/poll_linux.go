@@ -37,7 +37,11 @@ func (d *pollDriver) Attach(s sock.Socket) (driver.ID, error) {
 	if err != nil {
 		return id, err
 	}
-	if err = d.poller.Add(int(conn.FD), id.Token(), watched); err != nil {
+	events := watched
+	if s.Kind == sock.Datagram {
+		events &^= epoll.Out // see watchRoom
+	}
+	if err = d.poller.Add(int(conn.FD), id.Token(), events); err != nil {
 		d.Abandon(id, conn)
 	}
 	return id, err
@@ -45,7 +49,12 @@ func (d *pollDriver) Attach(s sock.Socket) (driver.ID, error) {
 
 func (d *pollDriver) Receive(id driver.ID, mode driver.Mode) { d.SetMode(id, d.Conns.Get(id), mode) }
 
-func (d *pollDriver) Send(id driver.ID, p *driver.Payload) { d.SendNow(id, d.Conns.Get(id), p) }
+func (d *pollDriver) Send(id driver.ID, p *driver.Payload) {
+	conn := d.Conns.Get(id)
+	if d.SendNow(id, conn, p); conn.Kind == sock.Datagram {
+		d.watchRoom(id, conn)
+	}
+}
 
 func (d *pollDriver) Close(id driver.ID, reset bool) {
 	conn := d.Conns.Get(id)

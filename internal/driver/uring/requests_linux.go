@@ -32,6 +32,7 @@ const (
 	sending
 	receiveCancelled
 	pollCancelled
+	pollingRoom
 	closing
 )
 
@@ -62,6 +63,10 @@ func (d *ringDriver) reconcile(id driver.ID, conn *direct.Conn) {
 	if conn.Flags&(closing|receiving|polling|sending) == closing {
 		conn.Flags &^= closing
 		d.Discard(id, conn)
+		return
+	}
+	if conn.Kind == sock.Datagram {
+		d.reconcileDatagrams(id, conn)
 		return
 	}
 	wantReceive := conn.Kind == sock.Stream && conn.Wanted() && conn.SmallReads >= calmReads && !conn.Broken()
