@@ -1,0 +1,130 @@
+package frame
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/engine"
+)
+
+// DefaultLineLimit is the limit of [Lines] and [Delimited], in bytes, where no other is given.
+const DefaultLineLimit = 64 << 10
+
+var errDelimitedFile = fmt.Errorf("%w: a file may contain the delimiter", ErrUnframable)
+
+// Lines is the format of lines that end in LF or CRLF alike. A message is a line without its ending.
+// Writing one that contains LF is an error, and so is a final CR unless CRLF is set.
+type Lines struct {
+	// CRLF has the lines that are written end in CRLF rather than LF.
+	CRLF bool
+	// Limit is the size of the largest message. The default is [DefaultLineLimit].
+	Limit int
+}
+
+type lines Lines
+
+func (f Lines) framer() (_ framer, err error) {
+	f.Limit, err = limitOr(f.Limit, DefaultLineLimit)
+	return (*lines)(&f), err
+}
+
+func (f *lines) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
+	for {
+		p := in.Bytes()
+		i := bytes.IndexByte(p[d.scanned:], '\n')
+		end, size := len(p), len(p)
+		if i >= 0 {
+			end = d.scanned + i
+			size = end + 1
+		}
+		if end > 0 && p[end-1] == '\r' {
+			end--
+		}
+		switch {
+		case end > f.Limit || d.skipping:
+			d.skip(c, in, size, i >= 0, f.Limit)
+			return nil
+		case i < 0:
+			d.scanned = size
+			return bufpool.ErrShort
+		}
+		if d.scanned = 0; !d.pass(c, in, 0, end, size) {
+			return nil
+		}
+	}
+}
+
+func (f *lines) wrap(scratch, content []byte, _ int64) (envelope, error) {
+	switch i := bytes.IndexByte(content, '\n'); {
+	case content == nil:
+		return envelope{}, errDelimitedFile
+	case i >= 0:
+		return envelope{}, fmt.Errorf("%w: the line has an LF at offset %d", ErrUnframable, i)
+	case f.CRLF:
+		return envelope{head: scratch, tail: "\r\n"}, nil
+	case len(content) > 0 && content[len(content)-1] == '\r':
+		return envelope{}, fmt.Errorf("%w: the line ends in CR, which would pass for part of its ending", ErrUnframable)
+	}
+	return envelope{head: scratch, tail: "\n"}, nil
+}
+
+// Delimited is the format of messages that each end in a delimiter, which is no part of them.
+// Writing a message in which the peer would find the delimiter too early is an error.
+type Delimited struct {
+	// Delimiter is one byte or more.
+	Delimiter string
+	// Limit is the size of the largest message. The default is [DefaultLineLimit].
+	Limit int
+}
+
+type delimited struct {
+	Delimited
+	mark []byte
+}
+
+func (f Delimited) framer() (_ framer, err error) {
+	if f.Delimiter == "" {
+		return nil, errors.New("the Delimiter is empty")
+	}
+	f.Limit, err = limitOr(f.Limit, DefaultLineLimit)
+	return &delimited{f, []byte(f.Delimiter)}, err
+}
+
+func (f *delimited) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
+	for {
+		i := bytes.Index(in.Bytes()[d.scanned:], f.mark)
+		if i < 0 {
+			// The last few bytes may be the start of a delimiter.
+			if d.scanned = max(in.Len()-len(f.mark)+1, 0); d.scanned > f.Limit || d.skipping {
+				d.skip(c, in, d.scanned, false, f.Limit)
+			}
+			return bufpool.ErrShort
+		}
+		end := d.scanned + i
+		if end > f.Limit || d.skipping {
+			d.skip(c, in, end+len(f.mark), true, f.Limit)
+			return nil
+		}
+		if d.scanned = 0; !d.pass(c, in, 0, end, end+len(f.mark)) {
+			return nil
+		}
+	}
+}
+
+func (f *delimited) wrap(scratch, content []byte, _ int64) (envelope, error) {
+	if content == nil {
+		return envelope{}, errDelimitedFile
+	}
+	i := bytes.Index(content, f.mark)
+	if i < 0 {
+		// One could also start in the message and end in the delimiter that follows it.
+		from := max(len(content)-len(f.mark)+1, 0)
+		i = from + bytes.Index(append(append(scratch, content[from:]...), f.mark...), f.mark)
+	}
+	if i < len(content) {
+		return envelope{}, fmt.Errorf("%w: the delimiter %q starts at offset %d", ErrUnframable, f.Delimiter, i)
+	}
+	return envelope{head: scratch, tail: f.Delimiter}, nil
+}
