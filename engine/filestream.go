@@ -33,7 +33,7 @@ type fileStreamer struct {
 // pastStreamer returns c, or the streamer that has been put right behind it. nil is the socket.
 // Nothing may come between the two, or it would overtake the file.
 func (p *Pipeline) pastStreamer(c *Context) *Context {
-	if next, _ := p.links(c, nil); *next != nil && (*next).state&removed == 0 {
+	if next := p.forward(c); *next != nil && (*next).state&removed == 0 {
 		if _, ok := (*next).handler.(*fileStreamer); ok {
 			return *next
 		}
@@ -99,11 +99,14 @@ func (s *fileStreamer) OnFlush(c *Context, p *Promise) error {
 }
 
 func (s *fileStreamer) OnEnd(c *Context, how Ending) error {
-	s.waiting.Push(letter{kind: letterEnd, msg: Held{Msg: how}})
 	if s.outputEnded = true; how == Close {
 		s.closed = true
 		c.SetPauseOnBacklog(false) // the peer may be one that reads only once it has sent everything
 	}
+	if s.waiting.Len() == 0 {
+		return c.End(how)
+	}
+	s.waiting.Push(letter{kind: letterEnd, msg: Held{Msg: how}})
 	return nil
 }
 

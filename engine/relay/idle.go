@@ -1,0 +1,81 @@
+package relay
+
+import (
+	"time"
+
+	"github.com/whorl-engine/whorl/engine"
+)
+
+const (
+	// drainQuiet is how long a relay must have been quiet for a shutdown to take it as idle.
+	drainQuiet = 500 * time.Millisecond
+	// drainCheck is how often a draining relay looks.
+	drainCheck = 20 * time.Millisecond
+	// checksPerTimeout bounds how late the idle timeout is: by two checks at most.
+	checksPerTimeout = 4
+)
+
+func (f *forwarder) markActive() { f.end.lastActive.Store(f.c.Now().UnixNano()) }
+
+// drain has both ends watch for quiet, since the other may be in a group that goes on.
+func (f *forwarder) drain() {
+	if !f.draining {
+		f.draining = true
+		f.startWatch()
+	}
+}
+
+func (f *forwarder) startWatch() {
+	if !f.started || f.c.Removed() || !f.draining && f.end.relay.idleTimeout <= 0 {
+		return
+	}
+	if f.watch == nil {
+		f.watch = f.c.Schedule(0, f.check)
+	} else {
+		f.watch.Reset(0)
+	}
+	if f.draining {
+		f.end.tellPeer((*forwarder).drain)
+	}
+}
+
+// check polls, because a peer that reads slowly causes no event for as long as the socket is full.
+func (f *forwarder) check() {
+	e, timeout := f.end, f.end.relay.idleTimeout
+	delivered := f.c.Delivered()
+	if timeout > 0 && delivered > f.delivered {
+		f.markActive()
+	}
+	f.delivered = delivered
+	now := f.c.Now().UnixNano()
+	if e.channel.Backlog() > 0 {
+		e.lastQueued.Store(now)
+	}
+	e.lastCheck.Store(now)
+
+	checked := min(now, e.peer.lastCheck.Load())
+	active := max(e.lastActive.Load(), e.peer.lastActive.Load())
+	switch {
+	case timeout > 0 && checked-active >= int64(timeout):
+		e.relay.fail(ErrIdle)
+	case !f.draining:
+		f.watch.Reset(timeout / checksPerTimeout)
+	case checked-max(active, e.lastQueued.Load(), e.peer.lastQueued.Load()) >= int64(drainQuiet):
+		e.relay.retire()
+	default:
+		f.watch.Reset(drainCheck)
+	}
+}
+
+// retire closes an idle relay. A peer that has half-closed is waiting for the rest of a reply, which
+// a clean close would pass off as complete.
+func (r *Relay) retire() {
+	r.retiring.Store(true)
+	for i := range r.ends {
+		if e := &r.ends[i]; e.inputEnded.Load() && !e.peer.inputEnded.Load() {
+			e.channel.Abort(engine.ErrShutdown)
+		} else {
+			e.channel.Close()
+		}
+	}
+}
