@@ -33,6 +33,8 @@ type Loop struct {
 	_          cpu.CacheLinePad
 
 	// The rest is the loop's own.
+	phase         atomic.Uint64 // the watchdog reads it
+	tally         tally
 	kernel, local port
 	channels      int
 	timers        timerheap.Heap[*Timer]
@@ -44,15 +46,18 @@ type Loop struct {
 	locals        []any
 	scratch       scratch
 
-	now        time.Duration // as of the start of the turn
-	lastWork   time.Duration
-	nextYield  time.Duration
-	procs      int           // GOMAXPROCS at the last yield; 0 unless the loop has a thread of its own
-	streamEnds time.Duration // until when more tasks are expected
-	nextTasks  time.Duration // when to look for them
-	worked     bool          // in the last turn
-	handedOff  bool          // a goroutine may be waiting for this loop's processor
-	callback   uint32        // counts callbacks, to tell the writes of one from those of the next
+	now         time.Duration // as of the start of the turn
+	turnBegan   time.Duration
+	lastWork    time.Duration
+	nextYield   time.Duration
+	procs       int           // GOMAXPROCS at the last yield; 0 unless the loop has a thread of its own
+	streamEnds  time.Duration // until when more tasks are expected
+	nextTasks   time.Duration // when to look for them
+	worked      bool          // in the last turn
+	terminating bool
+	inSent      bool   // a send is being answered, so one that a listener flushes waits for the end of the turn
+	handedOff   bool   // a goroutine may be waiting for this loop's processor
+	callback    uint32 // counts callbacks, to tell the writes of one from those of the next
 }
 
 func newLoop(g *Group, index int, m *meter, queueSize int) *Loop {
@@ -80,7 +85,7 @@ func (l *Loop) startGoroutine() {
 }
 
 func (l *Loop) serve(owner int64) {
-	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("whorl.loop", strconv.Itoa(l.index))))
+	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels(l.labels()...)))
 	l.claim(owner)
 	l.run()
 }
@@ -113,12 +118,14 @@ func (l *Loop) run() {
 func (l *Loop) turn() {
 	l.poll()
 	l.worked = false
+	l.beginWork()
 	l.kernel.dispatch()
 	l.runTimers()
 	l.paceTasks()
 	l.flush()
 	l.checkBudget()
-	if l.worked {
+	if l.endWork(); l.worked {
+		l.meter.publish(&l.tally)
 		l.lastWork = l.now
 	}
 	if l.handedOff || l.now >= l.nextYield {
@@ -136,6 +143,7 @@ func (l *Loop) flush() {
 		ch := l.unsettled[l.settled]
 		l.settled++
 		ch.settle()
+		l.meter.countPause(ch)
 	}
 	left := copy(l.unsettled, l.unsettled[l.settled:])
 	clear(l.unsettled[left:])
@@ -144,6 +152,7 @@ func (l *Loop) flush() {
 }
 
 func (l *Loop) terminate() {
+	l.terminating = true
 	l.eachChannel(func(ch *Channel) { ch.abort(ErrShutdown) })
 	for l.channels > 0 {
 		l.turn()

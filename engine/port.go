@@ -39,11 +39,16 @@ func (p *port) add(ch *Channel) {
 	}
 	p.channels[ch.id.Slot] = ch
 	p.loop.channels++
+	p.loop.meter.channels.Add(1)
 }
 
 func (p *port) remove(ch *Channel) {
 	p.channels[ch.id.Slot] = nil
 	p.loop.channels--
+	m := p.loop.meter
+	m.countPause(ch)
+	m.countClose(ch.cause)
+	m.channels.Add(-1)
 }
 
 func (p *port) dispatch() {
@@ -53,10 +58,15 @@ func (p *port) dispatch() {
 		l.callback++
 		switch ch := p.channels[e.ID.Slot]; e.Kind {
 		case driver.Received:
+			l.tally.read += int64(e.Buf.Len())
 			ch.received(e)
 		case driver.Sent:
+			l.tally.written += int64(sentBytes(&ch.out.payload, e.N))
+			l.inSent = true
 			ch.sent(e.N, e.Err)
+			l.inSent = false
 		case driver.Spliced:
+			l.tally.read += int64(e.Pipe.Len)
 			ch.spliced(e.Pipe)
 		case driver.EOF:
 			ch.set(inputEnded | pendingEOF)

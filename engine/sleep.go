@@ -31,7 +31,10 @@ func (l *Loop) poll() {
 	if l.now = l.group.clock(); timeout != 0 {
 		l.sleepUntil.Store(awake)
 		l.creditSleep(l.now - before)
+	} else if l.worked {
+		l.meter.countTurn(l.now - l.turnBegan) // with this poll, in which io_uring makes the turn's sends
 	}
+	l.turnBegan = l.now
 }
 
 func (l *Loop) prepareToSleep() (timeout time.Duration) {
@@ -49,7 +52,7 @@ func (l *Loop) prepareToSleep() (timeout time.Duration) {
 		return 0
 	}
 	l.sleepUntil.Store(int64(until))
-	if l.tasks.Ready() || l.group.stopping.Load() && l.channels == 0 {
+	if l.tasks.Ready() || l.group.stopping.Load() && !l.terminating {
 		l.sleepUntil.Store(awake)
 		return 0
 	}

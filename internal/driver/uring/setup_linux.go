@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -29,13 +30,15 @@ type Config struct {
 	Entries int // of the submission queue, a power of two
 	Buffers int // for receives, a power of two
 	Disable ring.Feature
+	// Overflows, unless nil, counts the polls that found the completion queue full.
+	Overflows *atomic.Int64
 }
 
 // New returns an io_uring driver for the calling thread, which must be locked.
 func New(config Config) (driver.Driver, error) {
 	entries := cmp.Or(config.Entries, defaultEntries)
 	for {
-		d := new(ringDriver)
+		d := &ringDriver{overflows: cmp.Or(config.Overflows, new(atomic.Int64))}
 		err := d.open(entries, cmp.Or(config.Buffers, defaultBuffers), config.Disable)
 		if err == nil {
 			return d, nil

@@ -1,6 +1,7 @@
 package uring
 
 import (
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,9 +17,10 @@ const noBuffer = -1
 
 type ringDriver struct {
 	direct.Core
-	ring  *ring.Ring
-	waker *eventfd.EventFD
-	err   error // from a submit outside Poll
+	ring      *ring.Ring
+	waker     *eventfd.EventFD
+	overflows *atomic.Int64
+	err       error // from a submit outside Poll
 
 	provided *ring.BufferRing
 	buffers  []*bufpool.Held // by buffer id
@@ -46,6 +48,9 @@ func (d *ringDriver) Poll(timeout time.Duration) error {
 	d.provided.Publish()
 	if d.err == nil {
 		d.err = d.enter(timeout)
+	}
+	if d.ring.Overflowed() {
+		d.overflows.Add(1)
 	}
 	d.completions, d.next, d.turnBegun = append(d.completions[:0], d.completions[d.next:]...), 0, false
 	for ready := d.ring.Completions(); len(ready) > 0; ready = d.ring.Completions() {
