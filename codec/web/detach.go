@@ -1,0 +1,60 @@
+package web
+
+import (
+	"io"
+	"slices"
+
+	"github.com/whorl-engine/whorl/engine"
+)
+
+// Offload returns a handler that calls h on a goroutine, with a detached reply and request. There h
+// may block: on a database, on [Request.Read], or on a slow client.
+func Offload(h Handler) Handler {
+	return func(w *Reply, r *Request) error {
+		if w.x.remote != nil {
+			return h(w, r)
+		}
+		c := w.x.c
+		w, r = w.Detach()
+		go func() {
+			var err error = &engine.PanicError{} // stands if h calls runtime.Goexit
+			defer func() { w.x.proceed(err) }()
+			err = guard(func() error { return h(w, r) })
+		}()
+		c.HandOff()
+		return nil
+	}
+}
+
+// Detach hands the exchange over, so that the reply can come later and from anywhere. The results
+// take the place of w and its request. They are the caller's to keep, for one goroutine at a time.
+//
+// The caller must end the new reply, by sending it whole or with [Reply.End] or [Reply.Fail].
+// Replies to later requests on an HTTP/1 connection wait until then.
+func (w *Reply) Detach() (*Reply, *Request) {
+	from := w.x
+	if from.remote != nil {
+		return w, from.request
+	}
+	m := &remote{stream: w.stream, loop: from.c.Channel().Loop()}
+	m.changed.L, m.task, m.steps = &m.mu, m.run, m.firstSteps[:0]
+	from.request.cloneTo(&m.request)
+	x := &m.exchange
+	m.request.x, x.request, x.c, x.remote, x.gathered = x, &m.request, from.c, m, from.gathered
+	x.ctx, m.cancel = from.context(), from.cancel
+	from.cancel = nil
+
+	later := &x.reply
+	later.x, later.stream, later.head = x, m, w.head
+	later.head.Fields, later.pending, later.trailer = slices.Clone(w.head.Fields), slices.Clone(w.pending), slices.Clone(w.trailer)
+	later.written, later.mistake, later.typed, later.started, later.ended = w.written, w.mistake, w.typed, w.started, w.ended
+	if from.kept && !from.awaited {
+		m.body.end = io.EOF
+	}
+	if w.ended {
+		m.close(ErrEnded)
+	} else {
+		w.ended, from.away = true, m
+	}
+	return later, &m.request
+}

@@ -1,0 +1,145 @@
+package web
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Files returns a handler that serves the regular files beneath root, with ranges, conditional
+// requests and content types as [http.ServeContent] has them. No name and no link leads out of root.
+//
+// The file's name is the {name...} part of the route, or else the request's path. A directory is
+// served by its index.html and is never listed. Files go by sendfile where the connection allows, and
+// the loop never waits for the disk.
+func Files(root *os.Root) Handler {
+	return Offload(func(w *Reply, r *Request) error {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			w.SetHeader("Allow", "GET, HEAD")
+			return Error(http.StatusMethodNotAllowed, "")
+		}
+		name := fileName(r)
+		if !fs.ValidPath(name) {
+			return errNotFound
+		}
+		f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO would wait for a writer
+		if err != nil {
+			return openError(err)
+		}
+		defer f.Close()
+		info, err := f.Stat()
+		switch {
+		case err != nil:
+			return err
+		case info.IsDir():
+			return redirectToDirectory(w, r)
+		case !info.Mode().IsRegular():
+			return errNotFound
+		}
+		return serveFile(w, r, f, name, info.Size(), info.ModTime())
+	})
+}
+
+func fileName(r *Request) string {
+	rest := r.param(func(s segment) bool { return s.kind == remainder })
+	name := string(rest)
+	if rest == nil {
+		name = strings.TrimPrefix(string(r.Path), "/")
+	}
+	if name == "" || strings.HasSuffix(name, "/") {
+		name += "index.html"
+	}
+	return name
+}
+
+// openError tells the server's troubles from bad names, of which the client learns only that much.
+func openError(err error) error {
+	for _, trouble := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO, fs.ErrClosed} {
+		if errors.Is(err, trouble) {
+			return err
+		}
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return Error(http.StatusForbidden, "")
+	}
+	return errNotFound
+}
+
+// redirectToDirectory adds the slash that relative links need. The location is relative, so no path
+// can make it name another host.
+func redirectToDirectory(w *Reply, r *Request) error {
+	if strings.HasSuffix(string(r.Path), "/") {
+		return errNotFound
+	}
+	location := url.URL{Path: "./" + path.Base(string(r.Path)) + "/", RawQuery: string(r.RawQuery)}
+	w.SetHeader("Location", location.String())
+	return w.Send(http.StatusMovedPermanently, "", nil)
+}
+
+var conditions = [...]string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"}
+
+func serveFile(w *Reply, r *Request, f *os.File, name string, size int64, modified time.Time) error {
+	request := &http.Request{Method: r.Method, Header: http.Header{}}
+	for _, name := range conditions {
+		for value := range r.Header.Values(name) {
+			if before := request.Header.Get(name); before != "" {
+				request.Header.Set(name, before+", "+string(value))
+			} else {
+				request.Header.Set(name, string(value))
+			}
+		}
+	}
+	if strings.Count(request.Header.Get("Range"), ",") >= maxRanges {
+		request.Header.Del("Range")
+	}
+	etag := `"` + strconv.FormatInt(modified.UnixNano(), 36) + "-" + strconv.FormatInt(size, 36) + `"`
+	out := &fileWriter{w: w, file: f, content: io.NewSectionReader(f, 0, size), header: http.Header{"Etag": {etag}}}
+	for field, value := range w.head.Fields.All() {
+		if strings.EqualFold(string(field), "Content-Type") {
+			out.header.Set("Content-Type", string(value))
+		}
+	}
+	http.ServeContent(out, request, name, modified, out.content)
+	return w.End()
+}
+
+// maxRanges is how many ranges a request may ask for before it gets the whole file instead.
+const maxRanges = 64
+
+// A fileWriter is as much of a [http.ResponseWriter] as [http.ServeContent] needs. The reply
+// remembers its errors.
+type fileWriter struct {
+	w       *Reply
+	file    *os.File
+	content *io.SectionReader
+	header  http.Header
+}
+
+func (fw *fileWriter) Header() http.Header { return fw.header }
+
+func (fw *fileWriter) WriteHeader(status int) {
+	fw.w.SetStatus(status)
+	for name, values := range fw.header {
+		fw.w.SetHeader(name, values[0])
+	}
+}
+
+func (fw *fileWriter) Write(p []byte) (int, error) { return fw.w.Write(p) }
+
+// ReadFrom sends the file, or one range of it, without reading it.
+func (fw *fileWriter) ReadFrom(src io.Reader) (int64, error) {
+	part, ok := src.(*io.LimitedReader)
+	if !ok || part.R != fw.content {
+		return io.Copy(fw.w, src)
+	}
+	offset, _ := fw.content.Seek(0, io.SeekCurrent)
+	return part.N, fw.w.WriteFile(fw.file, offset, part.N)
+}

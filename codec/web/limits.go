@@ -1,0 +1,57 @@
+package web
+
+import (
+	"cmp"
+	"time"
+)
+
+// Limits bound what a peer may send, and how slowly. A field that is not positive takes its default,
+// and so does each field of a nil *Limits.
+type Limits struct {
+	// MaxRequestLine is the length of the request line, past which the status is 414. The default is 8 KiB.
+	MaxRequestLine int
+	// MaxHeaderBytes and MaxHeaderFields bound the header, and also the trailer. Past either the
+	// status is 431. The defaults are 64 KiB and 256.
+	MaxHeaderBytes, MaxHeaderFields int
+	// MaxChunkExtension is the length of the line that starts a chunk, and by how much a body's
+	// extensions may outweigh its data. Past it the status is 413. The default is 4 KiB.
+	MaxChunkExtension int
+
+	// HeaderTimeout is the time from a request's first byte to the end of its head, after which the
+	// status is 408. A new connection gets as long to send that byte. The default is 10 seconds.
+	HeaderTimeout time.Duration
+	// BodyTimeout is the longest silence within a body, after which the status is 408. The default
+	// is 30 seconds.
+	BodyTimeout time.Duration
+	// SendTimeout is how long a client may take nothing of a backlog before its connection is reset.
+	// The default is 30 seconds.
+	SendTimeout time.Duration
+	// IdleTimeout is how long a connection is kept between requests. The default is 75 seconds.
+	IdleTimeout time.Duration
+}
+
+var defaultLimits = Limits{
+	MaxRequestLine: 8 << 10, MaxHeaderBytes: 64 << 10, MaxHeaderFields: 256, MaxChunkExtension: 4 << 10,
+	HeaderTimeout: 10 * time.Second, BodyTimeout: 30 * time.Second, SendTimeout: 30 * time.Second,
+	IdleTimeout: 75 * time.Second,
+}
+
+// WithDefaults returns the limits that are in force.
+func (l *Limits) WithDefaults() Limits {
+	d := defaultLimits
+	if l == nil {
+		return d
+	}
+	return Limits{
+		MaxRequestLine:    positiveOr(l.MaxRequestLine, d.MaxRequestLine),
+		MaxHeaderBytes:    positiveOr(l.MaxHeaderBytes, d.MaxHeaderBytes),
+		MaxHeaderFields:   positiveOr(l.MaxHeaderFields, d.MaxHeaderFields),
+		MaxChunkExtension: positiveOr(l.MaxChunkExtension, d.MaxChunkExtension),
+		HeaderTimeout:     positiveOr(l.HeaderTimeout, d.HeaderTimeout),
+		BodyTimeout:       positiveOr(l.BodyTimeout, d.BodyTimeout),
+		SendTimeout:       positiveOr(l.SendTimeout, d.SendTimeout),
+		IdleTimeout:       positiveOr(l.IdleTimeout, d.IdleTimeout),
+	}
+}
+
+func positiveOr[T int | time.Duration](v, fallback T) T { return cmp.Or(max(v, 0), fallback) }

@@ -1,0 +1,55 @@
+// Web is an HTTP server whose handlers run on the loop.
+package main
+
+import (
+	"crypto/tls"
+	"flag"
+	"os"
+
+	"github.com/whorl-engine/whorl/codec/http1"
+	"github.com/whorl-engine/whorl/codec/tlscodec"
+	"github.com/whorl-engine/whorl/codec/web"
+	"github.com/whorl-engine/whorl/engine"
+	"github.com/whorl-engine/whorl/examples/internal/serve"
+)
+
+func hello(w *web.Reply, _ *web.Request) error {
+	w.SetHeader("Content-Type", "text/plain")
+	return w.Text(200, "Hello, World!")
+}
+
+// echo reads no faster than the client takes the reply.
+func echo(w *web.Reply, r *web.Request) error {
+	w.SetHeader("Content-Type", "application/octet-stream")
+	w.SetLength(r.ContentLength)
+	return r.OnBody(w.WriteBuf, nil)
+}
+
+func main() {
+	cert := flag.String("cert", "", "`file` with a certificate chain in PEM, to serve HTTPS")
+	key := flag.String("key", "", "`file` with the certificate's key")
+	dir := flag.String("dir", "", "`directory` to serve at /files/")
+	flag.Parse()
+
+	routes := web.Routes{"/": hello, "/echo": echo}
+	if *dir != "" {
+		root, err := os.OpenRoot(*dir)
+		serve.Check(err)
+		routes["GET /files/{name...}"] = web.Files(root)
+	}
+	handler := web.Route(routes)
+
+	var secure *tls.Config
+	if *cert != "" || *key != "" {
+		pair, err := tls.LoadX509KeyPair(*cert, *key)
+		serve.Check(err)
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"http/1.1"}}
+	}
+
+	serve.Run(engine.Config{}, "tcp", func(p *engine.Pipeline) {
+		if secure != nil {
+			p.AddLast(tlscodec.Server(secure, nil))
+		}
+		p.AddLast(http1.Server(handler, nil))
+	})
+}
