@@ -70,7 +70,7 @@ func (s *Stream) Buffered() int {
 
 // Report passes on an error from which the format can recover, for Decode to skip the bad bytes and
 // return nil. Decoding goes on only if a handler deals with the error.
-func (s *Stream) Report(c *engine.Context, err error) { c.FireError(badInput(c, err)) }
+func (s *Stream) Report(c *engine.Context, err error) { c.FireError(engine.BadInput(err)) }
 
 // OnRead implements [engine.ReadHandler].
 func (s *Stream) OnRead(c *engine.Context, msg any) error {
@@ -84,11 +84,11 @@ func (s *Stream) OnRead(c *engine.Context, msg any) error {
 	}
 	if s.tail != nil {
 		if err := s.finishTail(c, in); err != nil {
-			return s.fail(c, err)
+			return s.fail(err)
 		}
 	}
 	if err := s.decode(c, in, 0); err != nil {
-		return s.fail(c, err)
+		return s.fail(err)
 	}
 	if in.Len() > 0 {
 		s.keep(c, in)
@@ -172,15 +172,10 @@ func (s *Stream) release() {
 	}
 }
 
-func (s *Stream) fail(c *engine.Context, err error) error {
+func (s *Stream) fail(err error) error {
 	s.stopped = true
 	s.release()
-	return badInput(c, err)
-}
-
-func badInput(c *engine.Context, err error) error {
-	_ = c.Flush(nil)
-	return err
+	return engine.BadInput(err)
 }
 
 // OnResume implements [engine.ResumeHandler].
@@ -188,7 +183,7 @@ func (s *Stream) OnResume(c *engine.Context) error {
 	if s.tail != nil {
 		switch err := s.decode(c, &s.tail.Buf, 0); {
 		case err != nil:
-			c.FireError(s.fail(c, err))
+			c.FireError(s.fail(err))
 		case s.tail.Len() == 0:
 			s.release()
 		case s.tail.Len() < s.tail.Footprint()/16:
@@ -198,7 +193,7 @@ func (s *Stream) OnResume(c *engine.Context) error {
 	if s.ending && !c.Removed() && (s.Buffered() == 0 || !c.Paused()) {
 		s.ending = false
 		if err := s.finish(c); err != nil {
-			c.FireError(s.fail(c, err))
+			c.FireError(s.fail(err))
 		}
 		c.FireEvent(engine.InputClosed{})
 	}

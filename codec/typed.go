@@ -83,7 +83,7 @@ func releaseHeld(msg any) {
 // empty buffer, and writes that. Other messages pass it by. It can serve any number of channels.
 func EncodeBytes[T any](encode func(out *bufpool.Buf, msg T) error) engine.Handler {
 	const usualSize = 256
-	return onWrite(func(c *engine.Context, msg T) error {
+	return engine.OnWrite(func(c *engine.Context, msg T) error {
 		out := c.Alloc(usualSize)
 		defer out.Release()
 		if err := encode(&out.Buf, msg); err != nil {
@@ -105,7 +105,7 @@ func DecodeMessages[In, Out any](decode func(msg In) (Out, error)) engine.Handle
 		case err == nil:
 			fire(c, out)
 		case !errors.Is(err, ErrSkip):
-			return badInput(c, err)
+			return engine.BadInput(err)
 		}
 		return nil
 	})
@@ -113,7 +113,7 @@ func DecodeMessages[In, Out any](decode func(msg In) (Out, error)) engine.Handle
 
 // EncodeMessages is [DecodeMessages] for outbound messages. An error fails the channel.
 func EncodeMessages[In, Out any](encode func(msg In) (Out, error)) engine.Handler {
-	return onWrite(func(c *engine.Context, msg In) error {
+	return engine.OnWrite(func(c *engine.Context, msg In) error {
 		out, err := encode(msg)
 		if err != nil {
 			return unlessSkip(err)
@@ -129,16 +129,4 @@ func unlessSkip(err error) error {
 		return nil
 	}
 	return err
-}
-
-// onWrite is [engine.OnWrite], and also serves a string or a []byte, which would never match there
-// because bytes reach a handler as a buffer.
-func onWrite[T any](f func(*engine.Context, T) error) engine.Handler {
-	switch f := any(f).(type) {
-	case func(*engine.Context, string) error:
-		return engine.OnWrite(func(c *engine.Context, b *bufpool.Buf) error { return f(c, b.String()) })
-	case func(*engine.Context, []byte) error:
-		return engine.OnWrite(func(c *engine.Context, b *bufpool.Buf) error { return f(c, b.Bytes()) })
-	}
-	return engine.OnWrite(f)
 }

@@ -3,6 +3,7 @@ package frame
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/engine"
@@ -87,7 +88,7 @@ func (m misconfigured) OnAdd(c *engine.Context) error {
 }
 
 // largestSetting keeps sums of a few sizes from overflowing.
-const largestSetting = int(^uint(0) >> 3)
+const largestSetting = math.MaxInt >> 3
 
 // limitOr checks a Limit, and returns it or the default.
 func limitOr(limit, fallback int) (int, error) {

@@ -1,0 +1,172 @@
+package frame_test
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/codec/frame"
+	"github.com/whorl-engine/whorl/engine"
+	"github.com/whorl-engine/whorl/internal/build"
+	"github.com/whorl-engine/whorl/internal/testbed"
+)
+
+// Every contender copies its input from memory in reads of this size, as it would from the kernel.
+const readSize = 64 << 10
+
+// onLoop calls f on the loop of a real channel, with the place in front of the handlers.
+func onLoop(t testing.TB, f func(front *engine.Context), handlers ...engine.Handler) {
+	bed := testbed.New(t, engine.Auto, "tcp")
+	g := bed.Group(engine.Config{Unpinned: true})
+	front := engine.Named("front", engine.OnWrite(func(*engine.Context, *bufpool.Buf) error { return nil }))
+	ch := bed.Connect(g, bed.Listen(g, testbed.Handlers(testbed.Echo), nil), testbed.Handlers(append([]engine.Handler{front}, handlers...)...))
+	testbed.Await(t, engine.Submit(ch.Loop(), func() (any, error) {
+		f(ch.Pipeline().Get("front"))
+		return nil, nil
+	}))
+}
+
+// feed passes wire on in reads.
+func feed(front *engine.Context, read *bufpool.Held, wire []byte) {
+	for len(wire) > 0 {
+		n := min(len(wire), readSize)
+		read.Reset()
+		_, _ = read.Write(wire[:n])
+		front.FireRead(read)
+		wire = wire[n:]
+	}
+}
+
+// A tally adds up the sizes of messages.
+type tally struct{ bytes int }
+
+func (t *tally) OnRead(_ *engine.Context, msg any) error {
+	t.bytes += msg.(*bufpool.Buf).Len()
+	return nil
+}
+
+func TestFramingAllocatesNothing(t *testing.T) {
+	if build.Checked {
+		t.Skip("the checks allocate")
+	}
+	for name, f := range fixtures {
+		t.Run(name, func(t *testing.T) {
+			wire := bytes.Repeat([]byte(f.wire), 2*readSize/len(f.wire))
+			onLoop(t, func(front *engine.Context) {
+				read := bufpool.Get(readSize)
+				defer read.Release()
+				assert.Zero(t, testing.AllocsPerRun(3, func() { feed(front, read, wire) }))
+			}, frame.New(f.format), testbed.Echo)
+		})
+	}
+	t.Run("large", func(t *testing.T) {
+		wire := bytes.Repeat(lengthFrame(100_000), 4)
+		onLoop(t, func(front *engine.Context) {
+			read := bufpool.Get(readSize)
+			defer read.Release()
+			assert.Zero(t, testing.AllocsPerRun(10, func() { feed(front, read, wire) }))
+		}, frame.New(frame.Length{}), testbed.Echo)
+	})
+}
+
+func lineFrame(size int) []byte { return append(bytes.Repeat([]byte("x"), size), '\n') }
+
+func lengthFrame(size int) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(size)), make([]byte, size)...)
+}
+
+// A replay is an endless reader that gives its wire in the same reads as feed does.
+type replay struct {
+	wire []byte
+	at   int
+}
+
+func (r *replay) Read(p []byte) (int, error) {
+	n := copy(p, r.wire[r.at:min(r.at+readSize, len(r.wire))])
+	r.at = (r.at + n) % len(r.wire)
+	return n, nil
+}
+
+// A peer reads count messages of at most size bytes, and returns the sum of their sizes.
+type peer struct {
+	name string
+	read func(r io.Reader, count, size int) int
+}
+
+// compare reports the time for one message.
+func compare(b *testing.B, format frame.Format, frameOf func(size int) []byte, peers ...peer) {
+	for _, size := range []int{16, 100, 1000, 16_000, 250_000} {
+		one := frameOf(size)
+		batch := (1 << 20) / len(one)
+		wire := bytes.Repeat(one, batch)
+		b.Run(fmt.Sprintf("%d/whorl", size), func(b *testing.B) {
+			var got tally
+			onLoop(b, func(front *engine.Context) {
+				read := bufpool.Get(readSize)
+				defer read.Release()
+				b.ResetTimer()
+				for left := b.N; left > 0; left -= batch {
+					feed(front, read, wire[:min(left, batch)*len(one)])
+				}
+				b.StopTimer()
+			}, frame.New(format), &got)
+			require.Equal(b, b.N*size, got.bytes)
+		})
+		for _, p := range peers {
+			b.Run(fmt.Sprintf("%d/%s", size, p.name), func(b *testing.B) {
+				require.Equal(b, b.N*size, p.read(&replay{wire: wire}, b.N, size))
+			})
+		}
+	}
+}
+
+func scanner(split bufio.SplitFunc) peer {
+	return peer{"Scanner", func(r io.Reader, count, size int) (total int) {
+		s := bufio.NewScanner(r)
+		s.Buffer(make([]byte, readSize), readSize+2*size)
+		for s.Split(split); count > 0 && s.Scan(); count-- {
+			total += len(s.Bytes())
+		}
+		return total
+	}}
+}
+
+func BenchmarkLines(b *testing.B) {
+	compare(b, frame.Lines{Limit: 1 << 20}, lineFrame, scanner(bufio.ScanLines),
+		peer{"ReadLine", func(r io.Reader, count, size int) (total int) {
+			reader := bufio.NewReaderSize(r, max(readSize, 2*size))
+			for range count {
+				line, _, _ := reader.ReadLine()
+				total += len(line)
+			}
+			return total
+		}})
+}
+
+func BenchmarkLength(b *testing.B) {
+	compare(b, frame.Length{}, lengthFrame,
+		scanner(func(data []byte, _ bool) (int, []byte, error) {
+			if len(data) >= 4 {
+				if end := 4 + int(binary.BigEndian.Uint32(data)); end <= len(data) {
+					return end, data[4:end], nil
+				}
+			}
+			return 0, nil, nil
+		}),
+		peer{"ReadFull", func(r io.Reader, count, size int) (total int) {
+			reader, header, body := bufio.NewReaderSize(r, readSize), make([]byte, 4), make([]byte, size)
+			for range count {
+				_, _ = io.ReadFull(reader, header)
+				n, _ := io.ReadFull(reader, body[:binary.BigEndian.Uint32(header)])
+				total += n
+			}
+			return total
+		}})
+}
