@@ -73,9 +73,10 @@ func (f *forwarder) forward(msg any) error {
 	}
 	if err == nil {
 		e.forwarded.Add(int64(size))
+	} else {
+		peer.channel.Abort(ErrCut) // unless it has failed already; its close then ends the relay
 	}
-	// A write fails only if the peer is closing, and then its close ends the relay.
-	if f.markActive(); err != nil || !peer.channel.Writable() {
+	if f.markActive(); !peer.channel.Writable() {
 		f.flowing = false
 		f.c.PauseRead()
 	}
@@ -132,6 +133,15 @@ func (f *forwarder) OnEvent(c *engine.Context, event any) error {
 	}
 	c.FireEvent(event)
 	return nil
+}
+
+// OnEnd keeps anybody but the relay from giving a stream a clean end before its source has.
+func (f *forwarder) OnEnd(c *engine.Context, how engine.Ending) error {
+	if e := f.end; e != nil && !e.peer.inputEnded.Load() && !e.relay.retiring.Load() {
+		c.Abort(ErrCut)
+		return nil
+	}
+	return c.End(how)
 }
 
 func (f *forwarder) OnRemove(c *engine.Context) {

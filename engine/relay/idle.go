@@ -17,7 +17,7 @@ const (
 
 func (f *forwarder) markActive() { f.end.lastActive.Store(f.c.Now().UnixNano()) }
 
-// drain has both ends watch for quiet, since the other may be in a group that goes on.
+// drain has both ends watch for quiet, even if the other is in a group that goes on.
 func (f *forwarder) drain() {
 	if !f.draining {
 		f.draining = true

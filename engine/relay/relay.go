@@ -29,7 +29,7 @@ import (
 var (
 	// ErrIdle says that a relay was reset because nothing moved for [Config.IdleTimeout].
 	ErrIdle = errors.New("relay: idle for too long")
-	// ErrCut says that one channel was closed before both streams had ended. The other is reset.
+	// ErrCut says that one channel was closed before both streams had ended, which resets both.
 	ErrCut = errors.New("relay: a channel was closed in mid-stream")
 
 	errJoinedTwice = errors.New("relay: the channel is joined already")

@@ -1,0 +1,136 @@
+package relay_test
+
+import (
+	"context"
+	"io"
+	"net"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/whorl-engine/whorl/engine"
+	"github.com/whorl-engine/whorl/engine/enginetest"
+	"github.com/whorl-engine/whorl/engine/relay"
+	"github.com/whorl-engine/whorl/internal/testbed"
+)
+
+// A pair is a relay between two test channels, whose clocks move together.
+type pair struct {
+	client, target *enginetest.Channel
+	relay          *relay.Relay
+}
+
+func newPair(t *testing.T, config *relay.Config) *pair {
+	p := &pair{client: enginetest.NewWith(t, engine.Config{}, relay.Park), target: enginetest.NewWith(t, engine.Config{}, relay.Park)}
+	p.relay = relay.Join(p.client.Channel(), p.target.Channel(), config)
+	p.settle()
+	return p
+}
+
+// settle follows what each loop asks of the other.
+func (p *pair) settle() {
+	for range 3 {
+		p.client.Settle()
+		p.target.Settle()
+	}
+}
+
+func (p *pair) advance(d time.Duration) {
+	const step = 50 * time.Millisecond
+	for p.settle(); d > 0; d -= step {
+		p.client.Advance(step)
+		p.target.Advance(step)
+		p.settle()
+	}
+}
+
+func TestASlowDownloadIsNotIdle(t *testing.T) {
+	p := newPair(t, &relay.Config{IdleTimeout: time.Second})
+	p.client.Stall()
+	p.target.FeedBytes(down[:200_000])
+	for range 6 {
+		p.advance(900 * time.Millisecond)
+		p.client.StallAfter(10)
+		require.False(t, p.client.Closed())
+	}
+	p.advance(1600 * time.Millisecond)
+	assert.ErrorIs(t, p.client.Err(), relay.ErrIdle)
+	assert.ErrorIs(t, p.target.Err(), relay.ErrIdle)
+}
+
+func TestAReaderThatOnlyDrainsTheSocketIsNotIdle(t *testing.T) {
+	const timeout = 200 * time.Millisecond
+	testbed.Kernel(t, func(t *testing.T, bed *testbed.Bed) {
+		p := newProxy(t, bed)
+		p.config.IdleTimeout = timeout
+		client, target, r := p.connect(p.listen())
+		go func() {
+			for err := error(nil); err == nil; {
+				_, err = target.Write(down)
+			}
+		}()
+		for start := time.Now(); time.Since(start) < 2*timeout; time.Sleep(5 * time.Millisecond) {
+			_, err := io.CopyN(io.Discard, client, 32<<10)
+			require.NoError(t, err)
+		}
+		wantFailure(t, r, relay.ErrIdle)
+		wantEnd(t, client, syscall.ECONNRESET)
+	})
+}
+
+func TestShutdownClosesAnIdleRelayAtOnce(t *testing.T) {
+	p := newPair(t, nil)
+	p.client.Feed("hello")
+	p.advance(time.Second)
+	p.client.Shutdown()
+	p.advance(50 * time.Millisecond)
+	assert.True(t, p.client.OutputEnded() && p.target.OutputEnded())
+	assert.Equal(t, relay.Counts{Up: 5}, testbed.Await(t, p.relay.Done()))
+}
+
+func TestShutdownWaitsForDataUnderWay(t *testing.T) {
+	p := newPair(t, nil)
+	p.client.Shutdown()
+	for range 5 {
+		p.advance(300 * time.Millisecond)
+		p.target.Feed("trickle")
+	}
+	p.advance(0)
+	p.client.Stall()
+	p.target.Feed("queued")
+	p.advance(2 * time.Second)
+	p.target.Feed("!")
+	p.client.Resume()
+	p.advance(600 * time.Millisecond)
+	assert.Len(t, p.client.Written(), 5*len("trickle")+len("queued!"))
+	assert.True(t, p.client.OutputEnded())
+}
+
+func TestShutdownDoesNotPassOffAMissingReply(t *testing.T) {
+	p := newPair(t, nil)
+	p.client.Feed("request")
+	p.client.EndInput()
+	p.advance(time.Second)
+	p.client.Shutdown()
+	p.advance(50 * time.Millisecond)
+	assert.ErrorIs(t, p.client.Err(), net.ErrClosed)
+	assert.False(t, p.client.OutputEnded())
+}
+
+func TestShutdownLetsABulkTransferFinish(t *testing.T) {
+	testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
+		p := newProxy(t, bed)
+		client, target, r := p.connect(p.listen())
+		stuck := fill(t, target)
+		stopped := make(chan error, 1)
+		go func() { stopped <- p.group.Shutdown(context.Background()) }()
+		want(t, client, make([]byte, stuck))
+		pass(t, target, client, down, true)
+		pass(t, client, target, []byte("thanks"), true)
+		assert.NoError(t, testbed.Receive(t, stopped))
+		testbed.Await(t, r.Done())
+	})
+}
