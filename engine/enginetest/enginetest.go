@@ -80,7 +80,7 @@ func NewWith(t TB, config engine.Config, init engine.Init) *Channel {
 	t.Helper()
 	ch := &Channel{t: t, driver: sim.New(), ledger: bufpool.NewCheckedLedger()}
 	config = engine.Config{Limits: config.Limits, Budget: config.Budget, Logger: slog.New(ch.log.handler())}
-	system := rig.Rig{Driver: ch.driver, Clock: ch.driver.Now, Ledger: ch.ledger, Socket: sock.Socket{
+	system := rig.Rig{Driver: ch.driver, Clock: ch.driver.Now, Ledger: ch.ledger, End: &ch.tail, Socket: sock.Socket{
 		Handle:  noSocket{},
 		Address: sock.Address{Names: &sock.Names{Local: documentationAddr(1, 9000), Remote: documentationAddr(2, 50000)}},
 	}}
@@ -90,6 +90,7 @@ func NewWith(t TB, config engine.Config, init engine.Init) *Channel {
 		if ch.tail.c.SkipLinger(); init != nil {
 			init(p)
 		}
+		ch.tail.moveToEnd(p)
 	})
 	if err != nil {
 		t.Fatalf("enginetest: %v", err)

@@ -51,7 +51,7 @@ type tail struct {
 
 // moveToEnd reports whether the tail was not there already.
 func (t *tail) moveToEnd(p *engine.Pipeline) bool {
-	if names := p.Names(); len(names) > 0 && names[len(names)-1] == TailName {
+	if t.c != nil && !t.c.Removed() && t.c.Next() == nil {
 		return false
 	}
 	_ = p.Remove(TailName) // it is missing at first, and after the close
@@ -65,14 +65,20 @@ func (t *tail) moveToEnd(p *engine.Pipeline) bool {
 func (t *tail) OnRead(c *engine.Context, msg any) error {
 	if t.moveToEnd(c.Pipeline()) || c.Removed() {
 		c.FireRead(msg)
-		return nil
+	} else {
+		t.Message(msg)
 	}
+	return nil
+}
+
+func (t *tail) Message(msg any) {
 	held := engine.Hold(msg)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.held, t.messages = append(t.held, held), append(t.messages, held.Msg)
-	return nil
 }
+
+func (*tail) Event(any) {}
 
 func (t *tail) OnEvent(c *engine.Context, event any) error {
 	if !t.moveToEnd(c.Pipeline()) && !c.Removed() {

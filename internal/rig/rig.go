@@ -16,6 +16,14 @@ type Rig struct {
 	Clock  func() time.Duration // the time since the start; safe from any goroutine
 	Ledger *bufpool.Ledger      // counts what handlers hold
 	Socket sock.Socket          // of the one channel, which counts as accepted
+	End    End
+}
+
+// An End is told, on the loop, what reaches the end of the pipeline. It takes a message in place of
+// the failure that would follow; an event has its usual effect too.
+type End interface {
+	Message(msg any)
+	Event(event any)
 }
 
 // Start is set by package engine. It takes an engine.Config and an engine.Init, and returns a
