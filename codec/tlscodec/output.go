@@ -198,7 +198,7 @@ func (h *handler) dropHeld() {
 			r.data.Release()
 		case r.promise != nil:
 			_ = h.c.WriteWith("", r.promise)
-		default:
+		case r.ends:
 			_ = h.c.End(r.how)
 		}
 	}
