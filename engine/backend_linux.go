@@ -20,6 +20,9 @@ type ringConfig = uring.Config
 
 var startConnect = sock.StartConnect
 
+// newRing is replaced by a test in which only some rings can be had.
+var newRing = uring.New
+
 func threadID() int64 { return int64(unix.Gettid()) }
 
 // pins counts the loops of all groups on each CPU, so that a new group can keep away from them.
@@ -123,7 +126,9 @@ func (l *Loop) prepareThread(cpu []int) (err error) {
 		}
 	}
 	if g.info.Backend == Uring {
-		l.kernel.driver, err = uring.New(g.config.ring)
+		config := g.config.ring
+		config.Overflows = &l.meter.overflows
+		l.kernel.driver, err = newRing(config)
 	} else {
 		l.kernel.driver, err = poll.New()
 	}

@@ -15,6 +15,7 @@ const budgetPoll = 10 * time.Millisecond
 
 // A meter counts the memory of one loop's channels, so that loops do not share a counter.
 type meter struct {
+	counters
 	held   *bufpool.Ledger // by handlers
 	queued atomic.Int64    // for output
 	lowest atomic.Int64    // the least that the sum has been since the budget was last checked
@@ -60,6 +61,12 @@ func (l *Loop) checkBudget() {
 
 func (ch *Channel) holding() int { return ch.account.Bytes() + ch.Backlog() }
 
+func (ch *Channel) leaveBudgetPause() {
+	if ch.take(overBudget) {
+		ch.set(0)
+	}
+}
+
 // A holder is a channel that held memory at the last survey.
 type holder struct {
 	ch        *Channel
@@ -86,7 +93,7 @@ func (b *budget) enforce() {
 		l.post(taskFunc(func() {
 			l.meter.lowest.Store(0) // the channels are about to take more
 			l.eachChannel(func(ch *Channel) {
-				ch.setPause(forBudget, false)
+				ch.leaveBudgetPause()
 				ch.weigh()
 			})
 		}))
@@ -120,7 +127,7 @@ func (l *Loop) holders() (found []holder) {
 		if bytes := ch.holding(); bytes > 0 {
 			found = append(found, holder{ch: ch, bytes: bytes, delivered: ch.delivered()})
 		} else {
-			ch.setPause(forBudget, false)
+			ch.leaveBudgetPause()
 		}
 	})
 	return found

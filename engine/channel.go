@@ -53,6 +53,7 @@ const (
 	inputEnded          // the driver has reported EOF
 	draining            // Draining has been sent
 	closeWhenDone       // close once no token is out
+	failWhenDone        // or send what is owed, and then reset
 	outputEnding        // no more writes are taken
 	outputEnded         // the FIN is on its way
 	closing             // input is discarded too
@@ -61,9 +62,12 @@ const (
 	gone // and has done so
 
 	pausesOnBacklog
+	backlogPauseSuspended
+	overBudget // the socket is not read, but what has been is still delivered, since that frees it
 	splices
 	unwritable
 	toldUnwritable
+	countedAsPaused
 	lazyFlush // the flush under way is only to place a promise
 
 	listed // in the loop's unsettled list
@@ -80,6 +84,7 @@ const (
 	statusStopped                // the channel is closing, and work for it is pointless
 	statusClosed                 // the handlers have been told
 	statusUnwritable             // from passing the high mark until the loop sees the low one
+	statusAwaited                // goroutines wait for room
 )
 
 // settings are what the channels of one listener, or one dialled channel, start from.
@@ -96,9 +101,8 @@ type extras struct {
 	handlerPauses int
 	tokens        int
 	timers        *Timer
-	waiters       []chan struct{} // goroutines that want room to write
-	allowance     int             // how much of the backlog goroutines have put there
-	fileWeight    int             // what queued files add to the backlog for the write marks
+	allowance     int // how much of the backlog goroutines have put there
+	fileWeight    int // what queued files add to the backlog for the write marks
 	closer        closer
 	backoff       time.Duration // after a failed accept
 }
@@ -112,7 +116,8 @@ type shared struct {
 	attrs  map[any]any
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	dial   *dial // while connecting
+	room   chan struct{} // closed to wake the goroutines that wait to write
+	dial   *dial         // while connecting
 }
 
 func (ch *Channel) loop() *Loop            { return ch.port.loop }
@@ -192,7 +197,7 @@ func (ch *Channel) Context() context.Context {
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	}
 	if ch.has(statusStopped) {
-		s.cancel(errClosed)
+		s.cancel(ch.closedErrorOffLoop())
 	}
 	return s.ctx
 }
@@ -289,9 +294,11 @@ func (ch *Channel) takeDial() (d *dial) {
 
 // settle does all that the turn has left for the channel: first what calls handlers, since they
 // may write, and then what the driver is to do.
-func (ch *Channel) settle() {
+func (ch *Channel) settle() { insist(ch.catchUp) }
+
+func (ch *Channel) catchUp() {
 	const forHandlers = pendingReadDone | pendingResume | pendingWritability | pendingFlush
-	if ch.is(forHandlers | pendingEOF | closeWhenDone) {
+	if ch.is(forHandlers | pendingEOF | closeWhenDone | failWhenDone) {
 		ch.tellHandlers()
 	}
 	if ch.flags &^= listed; ch.is(dead) {
@@ -320,13 +327,18 @@ func (ch *Channel) tellHandlers() {
 		l.callback++
 		ch.pipeline.broadcast(hookReadDone, func(c *Context) { c.invoke(hookReadDone, nil) })
 	}
-	if ch.inputFlows() && !ch.is(pendingResume) && ch.take(pendingEOF) {
+	// A closing channel has discarded input, so an EOF would pass a cut-off stream for a whole one.
+	if ch.inputFlows() && ch.take(pendingEOF) && !ch.is(closing) {
 		l.callback++
 		ch.fireEvent(InputClosed{})
 	}
-	if ch.is(closeWhenDone) && (ch.extra == nil || ch.extra.tokens == 0) {
+	if ch.is(closeWhenDone|failWhenDone) && (ch.extra == nil || ch.extra.tokens == 0) {
 		ch.flags &^= closeWhenDone
-		_ = ch.endFrom(ch.pipeline.last, Close)
+		if ch.takeMail(); ch.take(failWhenDone) {
+			ch.endAfterFlush()
+		} else if !ch.isFailing() {
+			_ = ch.endFrom(ch.pipeline.last, Close)
+		}
 	}
 	if ch.take(pendingFlush) {
 		_ = ch.flushLazily(ch.pipeline.last, nil)

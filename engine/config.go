@@ -20,7 +20,8 @@ const (
 	// Auto follows the environment variable WHORL_BACKEND. If that is empty, it is Uring where that
 	// works, else Epoll, and Blocking on systems other than Linux.
 	Auto Backend = ""
-	// Uring is io_uring, which needs Linux 6.1.
+	// Uring is io_uring, which needs Linux 6.1. If the process ends without a [Group.Shutdown], the
+	// kernel frees its ports some milliseconds later, so a restart may have to try Listen again.
 	Uring Backend = "uring"
 	// Epoll needs Linux.
 	Epoll Backend = "epoll"
@@ -28,12 +29,15 @@ const (
 	Blocking Backend = "blocking"
 )
 
+// maxLoops keeps well below the 10,000 threads at which the runtime ends the process.
+const maxLoops = 4096
+
 // Config describes a [Group]. The zero value works.
 type Config struct {
 	Backend Backend
 
-	// Loops is the number of event loops. The default is the number of CPUs, if they are named, and
-	// otherwise the smaller of the allowed CPUs and GOMAXPROCS.
+	// Loops is the number of event loops, at most 4096. The default is the number of CPUs, if they
+	// are named, and otherwise the smaller of the allowed CPUs and GOMAXPROCS.
 	Loops int
 	// CPUs names the CPUs to pin the loops to. By default the group chooses among the allowed ones.
 	CPUs []int
@@ -50,6 +54,9 @@ type Config struct {
 	// The default is 1 GiB, or half of GOMEMLIMIT if that is less.
 	Budget int
 
+	// StallThreshold is how long one turn of a loop may take before the log says which handler is
+	// stuck, and where. The default is 250 ms, and a negative value turns the watchdog off.
+	StallThreshold time.Duration
 	// Logger gets failures that no handler took, at a limited rate. The default is [slog.Default].
 	Logger *slog.Logger
 
@@ -111,16 +118,19 @@ func (c Config) resolved() (Config, error) {
 	switch {
 	case c.Loops < 0:
 		return c, fmt.Errorf("whorl: Loops is negative: %d", c.Loops)
+	case max(c.Loops, len(c.CPUs)) > maxLoops:
+		return c, fmt.Errorf("whorl: %d loops are more than the limit of %d", max(c.Loops, len(c.CPUs)), maxLoops)
 	case c.Budget < 0:
 		return c, fmt.Errorf("whorl: Budget is negative: %d", c.Budget)
 	case c.BusyPoll < 0:
 		return c, fmt.Errorf("whorl: BusyPoll is negative: %v", c.BusyPoll)
 	case c.Unpinned && len(c.CPUs) > 0:
 		return c, fmt.Errorf("whorl: Unpinned is set, but CPUs names %v", c.CPUs)
-	case c.Budget > 0 && c.Budget < c.Limits.HighWater:
-		return c, fmt.Errorf("whorl: Budget %d is below one channel's HighWater of %d", c.Budget, c.Limits.HighWater)
+	case c.Budget > 0 && c.Budget < max(c.Limits.LowWater, c.Limits.HighWater):
+		return c, fmt.Errorf("whorl: Budget %d is below one channel's write marks: %+v", c.Budget, c.Limits)
 	}
 	c.Budget = cmp.Or(c.Budget, int(max(min(1<<30, debug.SetMemoryLimit(-1)/2), 1)))
+	c.StallThreshold = cmp.Or(c.StallThreshold, defaultStallThreshold)
 	c.budgetGrace = cmp.Or(c.budgetGrace, 5*time.Second)
 	var err error
 	c.Limits, err = c.Limits.over(defaultLimits)

@@ -19,13 +19,18 @@ type Context struct {
 	state      contextState
 }
 
-type contextState uint8
+type contextState uint16
 
 const (
-	busy    contextState = 1 << iota // in an inbound callback
-	behind                           // has postponed calls
-	removed                          // from the pipeline
-	pausing                          // has called PauseRead
+	busy          contextState = 1 << iota // in an inbound callback
+	behind                                 // has postponed calls
+	removed                                // from the pipeline
+	pausing                                // has called PauseRead
+	holdsOutput                            // has called AddBacklog
+	fresh                                  // has OnAdd or OnOpen to come
+	replaced                               // removed, and next is the last of those that took its place
+	handlingError                          // in OnError
+	takesSpliced                           // takes its input in pipes
 )
 
 func (c *Context) checkedLoop() *Loop {
@@ -61,7 +66,10 @@ func (c *Context) Now() time.Time {
 
 // Alloc returns an empty buffer with room for size bytes, which counts towards the group's budget
 // as this channel's until it is released.
-func (c *Context) Alloc(size int) *bufpool.Held { return c.ch.account.Get(size) }
+func (c *Context) Alloc(size int) *bufpool.Held {
+	c.checkedLoop()
+	return c.ch.account.Get(size)
+}
 
 // Control calls f with the socket's descriptor, to get or set an option. f must not keep or close
 // it. Where there is none, the error wraps [errors.ErrUnsupported].
@@ -71,3 +79,13 @@ func (c *Context) Control(f func(fd uintptr) error) error {
 	}
 	return c.ch.port.driver.Control(c.ch.id, f)
 }
+
+// Report logs a failure that the channel survives, through the group's logger and at its limited
+// rate. The attributes are as for [log/slog.Logger.Error].
+func (c *Context) Report(err error, attrs ...any) {
+	c.checkedLoop().group.log.report("whorl: a handler reported an error", err, append(attrs, "channel", c.ch.String())...)
+}
+
+// HandOff says that the handler has started or woken a goroutine. The loop then yields at the end of
+// its turn, so that the goroutine does not have to wait for a processor.
+func (c *Context) HandOff() { c.checkedLoop().handedOff = true }

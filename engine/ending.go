@@ -2,12 +2,9 @@ package engine
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"net"
 	"sync/atomic"
-	"time"
 
+	"github.com/whorl-engine/whorl/internal/driver"
 	"github.com/whorl-engine/whorl/internal/sock"
 )
 
@@ -19,23 +16,6 @@ const (
 	Close Ending = iota
 	CloseWrite
 )
-
-const (
-	// quietPeriod is how long input must have stopped before a socket can be closed without the risk
-	// of a reset, which could cost the peer the last of our output.
-	quietPeriod = 100 * time.Millisecond
-	// A closing channel looks at its progress at intervals that double from the one to the other.
-	firstCloseCheck = 2 * time.Millisecond
-	lastCloseCheck  = 250 * time.Millisecond
-)
-
-// A closer watches a closing channel's progress.
-type closer struct {
-	timer     *Timer
-	interval  time.Duration
-	deadline  time.Duration
-	delivered int64
-}
 
 // Close discards further input, sends what has been written and then ends the stream. The socket
 // stays open until the peer has acknowledged all of it and has stopped sending, so that a reset
@@ -49,7 +29,18 @@ func (c *Context) CloseWrite() error { return c.End(CloseWrite) }
 // End is Close or CloseWrite, for an [EndHandler] to pass on. Repeating an ending does nothing.
 func (c *Context) End(how Ending) error {
 	c.checkedLoop()
-	return c.ch.endFrom(c.prev, how)
+	c.ch.takeMail()
+	return c.ch.endFrom(c.downstream(), how)
+}
+
+// CloseWithError is Close for a failure that the protocol has told the peer of, in output that a reset
+// could cut off. The cause is logged, and the handlers get it in OnClose.
+func (c *Context) CloseWithError(cause error) {
+	if c.checkedLoop(); !c.ch.is(closing|dead) && c.ch.cause == nil {
+		c.ch.cause = cmp.Or(cause, ErrAborted)
+		c.ch.report(c.ch.cause, "handler", describe(c.handler))
+	}
+	_ = c.Close() // a failure has aborted the channel
 }
 
 // Abort drops what is queued and resets the connection, so that the peer can tell that the stream
@@ -91,7 +82,7 @@ func (t *Token) Release() {
 func (t *Token) run(*Loop) { t.ch.addTokens(-1) }
 
 func (ch *Channel) addTokens(n int) {
-	if ch.extras().tokens += n; ch.extra.tokens == 0 && ch.is(closeWhenDone|outputEnding) {
+	if ch.extras().tokens += n; ch.extra.tokens == 0 && ch.is(closeWhenDone|failWhenDone|outputEnding) {
 		ch.set(0)
 	}
 }
@@ -127,20 +118,25 @@ func (ch *Channel) endFrom(c *Context, how Ending) error {
 		return nil
 	}
 	c.told |= told
-	return c.callOut(hookEnd, how)
+	err := c.callOut(hookEnd, how)
+	if ch.isLateWrite(err) { // its goodbye came after a CloseWrite
+		return ch.endFrom(c.prev, how)
+	}
+	return err
 }
 
 // end begins an ending that has passed all the handlers.
 func (ch *Channel) end(how Ending) {
-	ch.set(outputEnding)
-	ch.status.Or(statusRefusing)
-	if ch.extra != nil {
-		ch.extra.wakeWaiters(ch.loop())
-	}
-	if how == CloseWrite && ch.kind == sock.Stream {
+	if !ch.is(dead) && ch.pipeline.streamsFile() {
+		ch.fail(errFileCutOff)
 		return
 	}
-	if ch.pauses != 0 {
+	ch.set(outputEnding)
+	ch.refuseWriters(0)
+	if how == CloseWrite && ch.kind == sock.Stream && !ch.isFailing() {
+		return
+	}
+	if ch.mode == driver.Off {
 		ch.lastInput = ch.loop().now // some may be waiting in the socket
 	}
 	ch.flags |= closing
@@ -149,7 +145,7 @@ func (ch *Channel) end(how Ending) {
 
 func (ch *Channel) stopWork() {
 	ch.discardParked()
-	ch.status.Or(statusRefusing | statusStopped)
+	ch.refuseWriters(statusStopped)
 	if ch.shared.Load() == nil {
 		return
 	}
@@ -161,75 +157,9 @@ func (ch *Channel) stopWork() {
 	}
 }
 
-// continueEnding takes the steps that wait for the output to be sent.
-func (ch *Channel) continueEnding() {
-	if ch.is(outputEnding) && ch.out == nil && !ch.is(dead) {
-		if !ch.is(closing) && ch.is(inputEnded) && !ch.is(pendingEOF) && ch.extras().tokens == 0 {
-			ch.end(Close) // both directions are over
-		}
-		if ch.is(closing) && ch.mayLetGo() {
-			ch.letGo(false)
-			return
-		}
-		if !ch.is(outputEnded) {
-			ch.flags |= outputEnded
-			ch.port.driver.CloseWrite(ch.id)
-			ch.hurryCloseCheck()
-		}
-	}
-	if ch.is(closing) && !ch.is(dead) {
-		ch.watchClose()
-	}
-}
-
-func (ch *Channel) mayLetGo() bool {
-	if ch.is(noLinger) || ch.kind != sock.Stream {
-		return true
-	}
-	quiet := ch.is(inputEnded) || ch.lastInput == 0 || ch.loop().now-ch.lastInput >= quietPeriod
-	return quiet && ch.port.driver.Unacknowledged(ch.id) == 0
-}
-
-func (ch *Channel) watchClose() {
-	if w := &ch.extras().closer; w.timer == nil {
-		l := ch.loop()
-		w.timer, w.deadline = &Timer{loop: l, f: ch.checkClose}, l.group.clock()+ch.settings.limits.CloseTimeout
-		ch.hurryCloseCheck()
-	}
-}
-
-func (ch *Channel) hurryCloseCheck() {
-	if ch.extra != nil && ch.extra.closer.timer != nil {
-		ch.extra.closer.interval = firstCloseCheck
-		ch.extra.closer.timer.arm(firstCloseCheck)
-	}
-}
-
-// checkClose polls, because the kernel has no event for an acknowledgement.
-func (ch *Channel) checkClose() {
-	w, now := &ch.extra.closer, ch.loop().now
-	if delivered := ch.delivered(); delivered > w.delivered {
-		w.delivered, w.deadline = delivered, now+ch.settings.limits.CloseTimeout
-	}
-	switch ch.continueEnding(); {
-	case ch.is(dead):
-	case now < w.deadline:
-		w.interval = min(2*w.interval, lastCloseCheck)
-		wait := min(w.interval, w.deadline-now)
-		if untilQuiet := ch.lastInput + quietPeriod - now; untilQuiet > 0 && ch.is(outputEnded) {
-			wait = min(wait, untilQuiet)
-		}
-		w.timer.arm(wait)
-	case ch.is(outputEnded) && ch.port.driver.Unacknowledged(ch.id) == 0:
-		ch.letGo(false) // the peer has it all, and merely keeps talking
-	default:
-		ch.abort(ErrCloseTimeout)
-	}
-}
-
 func (ch *Channel) abort(cause error) {
 	if !ch.is(dead) {
-		ch.cause = cause
+		ch.cause = cmp.Or(ch.cause, cause)
 		ch.letGo(true)
 	}
 }
@@ -238,10 +168,8 @@ func (ch *Channel) letGo(reset bool) {
 	ch.flags |= dead
 	ch.port.driver.Close(ch.id, reset)
 	ch.stopWork()
-	if x := ch.extra; x != nil {
-		if x.wakeWaiters(ch.loop()); x.closer.timer != nil {
-			x.closer.timer.cancel()
-		}
+	if x := ch.extra; x != nil && x.closer.timer != nil {
+		x.closer.timer.cancel()
 	}
 }
 
@@ -250,6 +178,10 @@ func (ch *Channel) closed() {
 	ch.flags |= gone
 	ch.port.remove(ch)
 	defer ch.finish()
+	insist(ch.dismantle)
+}
+
+func (ch *Channel) dismantle() {
 	for ch.extra != nil && ch.extra.timers != nil {
 		ch.extra.timers.cancel()
 	}
@@ -274,41 +206,4 @@ func (ch *Channel) finish() {
 		listener.lost(ch)
 	}
 	ch.loop().group.leave()
-}
-
-// fail handles an error that nothing else has.
-func (ch *Channel) fail(err error, attrs ...any) {
-	if ch.kind != sock.Stream {
-		ch.drop(err, attrs...)
-		return
-	}
-	ch.report(err, attrs...)
-	ch.abort(err)
-}
-
-// drop counts a lost datagram or connection.
-func (ch *Channel) drop(err error, attrs ...any) {
-	ch.sharedState().dropped.Add(1)
-	ch.loop().group.log.report("whorl: dropped a datagram or a connection", err, append(attrs, "channel", ch.String())...)
-}
-
-func (ch *Channel) report(err error, attrs ...any) {
-	ch.loop().group.log.report("whorl: a channel failed", err, append(attrs, "channel", ch.String())...)
-}
-
-// closedError is what a write gets once the output has ended.
-func (ch *Channel) closedError() error {
-	if ch.cause == nil {
-		return errClosed
-	}
-	return fmt.Errorf("%w: %w", errClosed, ch.cause)
-}
-
-// isOwnEnd reports whether err only says that this channel has ended, or has refused a write, which
-// has been dealt with already.
-func (ch *Channel) isOwnEnd(err error) bool {
-	if r, ok := errors.AsType[*refusal](err); ok && r.ch == ch {
-		return true
-	}
-	return ch.is(closing|dead) && errors.Is(err, net.ErrClosed)
 }

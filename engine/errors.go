@@ -9,7 +9,7 @@ import (
 
 var (
 	// ErrBacklog says that a channel has more output queued than [Limits.MaxBacklog].
-	ErrBacklog = errors.New("whorl: the peer is not reading, and the backlog is past its limit")
+	ErrBacklog = errors.New("whorl: the backlog of output is past its limit")
 	// ErrBudget says that a channel was aborted because it made no progress while its group was
 	// past [Config.Budget].
 	ErrBudget = errors.New("whorl: stalled while the group was past its memory budget")
@@ -43,6 +43,23 @@ func (e *PanicError) Error() string {
 
 // panicked is called by a deferred function, while the stack still shows the panic.
 func panicked(value any) *PanicError { return &PanicError{Value: value, Stack: string(debug.Stack())} }
+
+// insist calls f again if a callback cuts it short with runtime.Goexit, which cannot be stopped but
+// lets deferred calls run. So f must be able to go on from where it was.
+func insist(f func()) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		if bug := recover(); bug != nil { // callbacks recover their own
+			panic(bug)
+		}
+		insist(f)
+	}()
+	f()
+	returned = true
+}
 
 // guarded calls f, and then done with its error or its panic.
 func guarded(f func() error, done func(error)) {

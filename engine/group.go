@@ -27,6 +27,8 @@ type Group struct {
 	nextLoop atomic.Uint32
 	budget   budget
 	executor *Executor
+	watchdog watchdog
+	number   int64 // among the groups of the process
 
 	// members counts the channels, and the listeners and dials that could still add one.
 	members  atomic.Int64
@@ -81,6 +83,8 @@ func newGroup(config Config, backend Backend) *Group {
 	g := &Group{config: config, epoch: time.Now(), executor: NewExecutor(0), running: map[*Loop]struct{}{}}
 	g.info = Info{Backend: backend, Loops: config.Loops}
 	g.log.logger, g.budget.group, g.stopped.home = config.Logger, g, g
+	g.number = groupCount.Add(1) - 1
+	g.watchdog.prepare(g)
 	g.life, g.endLife = context.WithCancel(context.Background())
 	return g
 }

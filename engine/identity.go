@@ -43,7 +43,10 @@ func loopsLike(owner int64) *atomic.Int64 {
 	return &lockedLoops
 }
 
-// currentLoop returns the loop, of any group, that the caller is running on, or nil.
+// CurrentLoop returns the loop, of any group, that the caller is running on, or nil. It can cost
+// microseconds, so it is for code that is about to wait, which a loop must never do.
+func CurrentLoop() *Loop { return currentLoop() }
+
 func currentLoop() *Loop {
 	found, ok := loopsByOwner.Load(threadID())
 	if !ok && unlockedLoops.Load() > 0 {

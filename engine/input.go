@@ -13,8 +13,8 @@ const (
 	forUser pauseReason = 1 << iota
 	forHandlers
 	forBacklog
-	forBudget
 	forDraining
+	forBadInput
 	forConnectionLimit
 	forBackoff
 )
@@ -43,22 +43,34 @@ func (c *Context) ResumeRead() {
 	}
 }
 
-// Paused reports whether input is paused, for any reason, or the channel is closing. A decoder asks
-// between messages, and keeps the rest for [ResumeHandler].
+// Paused reports whether input is not to be delivered, because it is paused or the channel is
+// closing. A decoder asks between messages, and keeps the rest for [ResumeHandler].
 func (c *Context) Paused() bool {
 	c.checkedLoop()
-	return c.ch.pauses != 0 || c.ch.is(closing|dead)
+	return !c.ch.mayDeliver()
 }
 
 // SetPauseOnBacklog says whether the channel stops reading while it is not writable, which keeps a
 // peer from asking for more than it takes. That is on for an accepted channel and off for a dialled
 // one, since two peers that both pause can deadlock.
 func (c *Context) SetPauseOnBacklog(on bool) {
+	c.setBacklogRule(pausesOnBacklog, on)
+}
+
+// SuspendPauseOnBacklog keeps the channel reading, whatever SetPauseOnBacklog says, until it is called
+// with false. It is for a handshake, whose input the backlog is waiting for.
+func (c *Context) SuspendPauseOnBacklog(on bool) { c.setBacklogRule(backlogPauseSuspended, on) }
+
+func (c *Context) setBacklogRule(rule flags, on bool) {
 	c.checkedLoop()
-	if c.ch.flags &^= pausesOnBacklog; on {
-		c.ch.flags |= pausesOnBacklog
+	if c.ch.flags &^= rule; on {
+		c.ch.flags |= rule
 	}
-	c.ch.setPause(forBacklog, on && c.ch.is(unwritable))
+	c.ch.updateBacklogPause()
+}
+
+func (ch *Channel) updateBacklogPause() {
+	ch.setPause(forBacklog, ch.is(unwritable) && ch.is(pausesOnBacklog) && !ch.is(backlogPauseSuspended))
 }
 
 func (ch *Channel) addHandlerPause(n int) {
@@ -87,7 +99,7 @@ func (ch *Channel) updateMode() {
 	mode := driver.On
 	switch {
 	case ch.is(closing) && ch.kind == sock.Stream:
-	case ch.pauses != 0 || ch.is(closing) || !ch.is(opened):
+	case ch.pauses != 0 || ch.is(closing|overBudget) || !ch.is(opened):
 		mode = driver.Off
 	case ch.is(splices):
 		mode = driver.Splice
@@ -126,16 +138,16 @@ func (ch *Channel) input(msg any) {
 		ch.extras().parked.Push(Hold(msg))
 	}
 	if l.group.budget.exceeded.Load() && ch.holding() > 0 {
-		ch.pause(forBudget)
+		ch.set(overBudget)
 	}
-	if ch.pauses != 0 && ch.kind != sock.Stream {
+	if ch.kind != sock.Stream && (ch.pauses != 0 || ch.is(overBudget)) {
 		ch.updateMode() // these are served many times in a turn
 	}
 }
 
 // inputFlows reports whether the next input can go straight to the pipeline.
 func (ch *Channel) inputFlows() bool {
-	return ch.pauses == 0 && (ch.extra == nil || ch.extra.parked.Len() == 0)
+	return ch.pauses == 0 && !ch.is(pendingResume) && (ch.extra == nil || ch.extra.parked.Len() == 0)
 }
 
 func (ch *Channel) deliver(msg any) {
@@ -152,19 +164,29 @@ func (ch *Channel) noteRead() {
 // resumeInput delivers what waited, the oldest first: the last decoder's, then that of the ones
 // before it, then what was parked.
 func (ch *Channel) resumeInput() {
-	l := ch.loop()
-	flowing := func() bool { return ch.pauses == 0 && !ch.is(closing|dead) }
-	for c := prevWith(ch.pipeline.last, hookResume); c != nil && flowing(); c = prevWith(c.prev, hookResume) {
-		l.callback++
+	ch.resumeHandlers()
+	for x := ch.extra; x != nil && x.parked.Len() > 0 && ch.mayDeliver() && ch.hasRoomFor(x.parked.At(0).Msg); {
+		ch.loop().callback++
+		ch.deliverHeld(x.parked.Pop())
+		if ch.take(pendingResume) { // a pause came and went in that call
+			ch.resumeHandlers()
+		}
+	}
+}
+
+func (ch *Channel) mayDeliver() bool { return ch.pauses == 0 && !ch.is(closing|dead) }
+
+func (ch *Channel) resumeHandlers() {
+	for c := prevWith(ch.pipeline.last, hookResume); c != nil && ch.mayDeliver(); c = prevWith(c.prev, hookResume) {
+		ch.loop().callback++
 		ch.noteRead()
 		c.invoke(hookResume, nil)
 	}
-	for x := ch.extra; x != nil && x.parked.Len() > 0 && flowing() && ch.hasRoomFor(x.parked.At(0).Msg); {
-		l.callback++
-		held := x.parked.Pop()
-		ch.deliver(held.Msg)
-		held.Release()
-	}
+}
+
+func (ch *Channel) deliverHeld(held Held) {
+	defer held.Release()
+	ch.deliver(held.Msg)
 }
 
 func (ch *Channel) discardParked() {

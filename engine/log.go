@@ -18,7 +18,13 @@ type limitedLog struct {
 	logger *slog.Logger // nil for slog.Default
 
 	mu     sync.Mutex
-	quotas map[string]logQuota
+	quotas map[logTopic]logQuota
+}
+
+// A logTopic has a quota. Panics have their own, so that what peers provoke cannot hide a bug.
+type logTopic struct {
+	message string
+	isPanic bool
 }
 
 type logQuota struct {
@@ -27,12 +33,13 @@ type logQuota struct {
 }
 
 func (l *limitedLog) report(message string, err error, attrs ...any) {
-	suppressed, ok := l.admit(message)
+	p, isPanic := errors.AsType[*PanicError](err)
+	suppressed, ok := l.admit(logTopic{message, isPanic})
 	if !ok {
 		return
 	}
 	attrs = append(attrs, "error", err)
-	if p, ok := errors.AsType[*PanicError](err); ok {
+	if isPanic {
 		attrs = append(attrs, "stack", p.Stack)
 	}
 	if suppressed > 0 {
@@ -41,13 +48,13 @@ func (l *limitedLog) report(message string, err error, attrs ...any) {
 	cmp.Or(l.logger, slog.Default()).Error(message, attrs...)
 }
 
-func (l *limitedLog) admit(message string) (suppressed int, ok bool) {
+func (l *limitedLog) admit(topic logTopic) (suppressed int, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.quotas == nil {
-		l.quotas = map[string]logQuota{}
+		l.quotas = map[logTopic]logQuota{}
 	}
-	q := l.quotas[message]
+	q := l.quotas[topic]
 	if now := time.Now(); now.Sub(q.since) >= logWindow {
 		suppressed, q = q.suppressed, logQuota{since: now}
 	}
@@ -56,6 +63,6 @@ func (l *limitedLog) admit(message string) (suppressed int, ok bool) {
 	} else {
 		q.suppressed++
 	}
-	l.quotas[message] = q
+	l.quotas[topic] = q
 	return suppressed, ok
 }

@@ -24,7 +24,6 @@ const (
 	letterAbort // msg.Msg is the cause
 	letterPause
 	letterResume
-	letterWait // msg.Msg is a channel to close when there is room
 
 	// Only offloaded work sends these.
 	letterRead
@@ -48,7 +47,7 @@ func (m *mailbox) send(l *Loop, reader task, content letter) {
 			continue
 		}
 		if top == nil && !l.post(reader) {
-			m.empty(func(dead *letter) { dead.refuse(ErrShutdown) })
+			m.empty(func(unread *letter) { _ = unread.promise.failWith(ErrShutdown) })
 		}
 		return
 	}
@@ -60,22 +59,33 @@ func (m *mailbox) empty(open func(*letter)) {
 	for top := m.top.Swap(nil); top != nil; {
 		top.next, first, top = first, top, top.next
 	}
-	for first != nil {
-		current := first
-		first = current.next
-		open(current)
-		current.msg.Release()
-		*current = letter{}
-		letters.Put(current)
-	}
+	opening := false
+	insist(func() {
+		if opening {
+			_ = first.promise.failWith(new(PanicError))
+			first = first.discard()
+		}
+		for opening = true; first != nil; first = first.discard() {
+			open(first)
+		}
+	})
 }
 
-// refuse answers a letter that no loop will read.
-func (c *letter) refuse(err error) {
-	_ = c.promise.failWith(err)
-	if c.kind == letterWait {
-		close(c.msg.Msg.(chan struct{}))
+// discard returns the next letter.
+func (c *letter) discard() *letter {
+	next := c.next
+	c.msg.Release()
+	*c = letter{}
+	letters.Put(c)
+	return next
+}
+
+// costsAtLeast reports whether the unread letters have added n to the backlog. Only the reader may ask.
+func (m *mailbox) costsAtLeast(n int) bool {
+	for c := m.top.Load(); c != nil && n > 0; c = c.next {
+		n -= c.cost
 	}
+	return n <= 0
 }
 
 // mail is a Channel as the reader of its own mailbox.
@@ -98,6 +108,7 @@ func (ch *Channel) takeMail() {
 
 // obey carries out a letter, with output starting at the context from.
 func (ch *Channel) obey(from *Context, c *letter) {
+	defer ch.discount(c.cost)
 	switch c.kind {
 	case letterWrite:
 		var err error
@@ -107,7 +118,7 @@ func (ch *Channel) obey(from *Context, c *letter) {
 			err = ch.writeAt(prevWith(from, hookWrite), c.msg.Msg)
 		}
 		if c.promise.failWith(err) == nil && c.promise != nil {
-			_ = ch.flushLazily(from, c.promise)
+			_ = ch.flushLazily(ch.pipeline.pastStreamer(from), c.promise)
 		}
 	case letterFlush:
 		_ = ch.flushFrom(from, c.promise)
@@ -117,13 +128,12 @@ func (ch *Channel) obey(from *Context, c *letter) {
 		ch.abort(c.msg.Msg.(error))
 	case letterPause, letterResume:
 		ch.setPause(forUser, c.kind == letterPause)
-	case letterWait:
-		x := ch.extras()
-		if x.waiters = append(x.waiters, c.msg.Msg.(chan struct{})); ch.is(outputEnding | dead) {
-			x.wakeWaiters(ch.loop())
-		}
 	}
-	if backlog := ch.addBacklog(-c.cost); c.cost > 0 && backlog > ch.settings.limits.HighWater {
+}
+
+// discount takes a letter's cost off the backlog, where what was made of it has taken its place.
+func (ch *Channel) discount(cost int) {
+	if backlog := ch.addBacklog(-cost); cost > 0 && backlog > ch.settings.limits.HighWater {
 		ch.extras().allowance = backlog
 	}
 	ch.weigh()

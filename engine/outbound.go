@@ -19,11 +19,20 @@ import (
 // failed a stream already, so that it cannot go on with a hole in it.
 func (c *Context) Write(msg any) error {
 	if c.checkedLoop(); c.ch.outbound == 0 { // what an encoder makes of a write is admitted with it
-		if err := c.ch.admit(); err != nil {
+		if err := c.admit(); err != nil {
 			return err
 		}
 	}
-	return c.ch.writeAt(prevWith(c.prev, hookWrite), msg)
+	return c.ch.writeAt(prevWith(c.downstream(), hookWrite), msg)
+}
+
+// downstream returns the first place that c's output reaches, or nil for the socket. That of a
+// removed handler must not overtake a file whose streamer has taken its place.
+func (c *Context) downstream() *Context {
+	if c.state&removed == 0 {
+		return c.prev
+	}
+	return c.ch.pipeline.pastStreamer(prevWith(c.prev, ^hooks(0)))
 }
 
 // WriteBytes is Write for a slice, without the allocation of putting one in an interface.
@@ -42,7 +51,7 @@ func (c *Context) WriteWith(msg any, p *Promise) error {
 	if err := c.Write(msg); err != nil {
 		return p.failWith(err)
 	}
-	return c.ch.flushLazily(c.prev, p)
+	return c.ch.flushLazily(c.downstream(), p)
 }
 
 // Flush sends what has been written now, rather than at the end of the turn. Unless p is nil, it is
@@ -52,7 +61,7 @@ func (c *Context) Flush(p *Promise) error {
 		return c.ch.refuseOutput(err)
 	}
 	c.ch.takeMail()
-	return c.ch.flushFrom(c.prev, p)
+	return c.ch.flushFrom(c.downstream(), p)
 }
 
 // Writable reports whether the backlog is within the write marks. A producer writes while it is,
@@ -64,8 +73,10 @@ func (c *Context) Writable() bool {
 
 // AddBacklog counts n more bytes as the channel's queued output, or fewer if n is negative. It is
 // for a handler that holds output back, and takes off all that it has added before it is removed.
+// What is held back does not count against that handler's own writes, so it can always pass it on.
 func (c *Context) AddBacklog(n int) {
 	c.checkedLoop()
+	c.state |= holdsOutput
 	c.ch.addBacklog(n)
 	c.ch.weigh()
 }
@@ -85,7 +96,8 @@ func (ch *Channel) delivered() int64 {
 }
 
 // admit decides whether a write that starts on the loop may go ahead.
-func (ch *Channel) admit() error {
+func (c *Context) admit() error {
+	ch := c.ch
 	ch.takeMail()
 	callback := ch.loop().callback
 	switch {
@@ -94,14 +106,23 @@ func (ch *Channel) admit() error {
 	case ch.admitted == callback && ch.kind == sock.Stream:
 		return nil
 	}
-	if excess := int(ch.backlog.Load()) - ch.settings.limits.MaxBacklog; excess > 0 {
-		// A goroutine that keeps the backlog full by waiting must not cost a handler its write.
-		if excess > ch.extras().allowance {
-			return ch.refuseOutput(ch.backlogError())
-		}
+	if backlog := ch.Backlog(); backlog > ch.settings.limits.MaxBacklog && !c.isExcused(backlog) {
+		return ch.refuseOutput(ch.backlogError())
 	}
 	ch.admitted = callback
 	return nil
+}
+
+// isExcused reports whether c may write though the backlog is past its limit. A goroutine that keeps
+// it full by waiting must not cost a handler its write, and what is held back was admitted already.
+func (c *Context) isExcused(backlog int) bool {
+	ch := c.ch
+	if c.state&holdsOutput != 0 && ch.kind == sock.Stream {
+		if backlog = 0; ch.out != nil {
+			backlog = ch.out.bytes.Footprint()
+		}
+	}
+	return backlog-ch.extras().allowance <= ch.settings.limits.MaxBacklog
 }
 
 func (ch *Channel) backlogError() error {
@@ -118,7 +139,7 @@ func (r *refusal) Unwrap() error { return r.error }
 
 // refuseOutput fails the channel for output that it cannot take, and returns the writer's error.
 func (ch *Channel) refuseOutput(err error, attrs ...any) error {
-	ch.fail(err, attrs...)
+	ch.failNow(err, attrs...)
 	return &refusal{err, ch}
 }
 
@@ -130,7 +151,7 @@ func (ch *Channel) writeAt(c *Context, msg any) error {
 	case *bufpool.Held:
 		return ch.writeBuffer(c, &m.Buf)
 	case []byte:
-		return ch.writeCopy(c, len(m), func(b *bufpool.Buf) { _, _ = b.Write(m) })
+		return ch.writeSlice(c, m)
 	case string:
 		return ch.writeCopy(c, len(m), func(b *bufpool.Buf) { _, _ = b.WriteString(m) })
 	case *bufpool.Composite:
@@ -159,6 +180,13 @@ func (ch *Channel) writeBuffer(c *Context, b *bufpool.Buf) error {
 	err := c.callOut(hookWrite, view.Of(b, 0, b.Len()))
 	l.returnView(view)
 	return err
+}
+
+func (ch *Channel) writeSlice(c *Context, p []byte) error {
+	l := ch.loop()
+	view := l.borrowView()
+	defer l.returnView(view)
+	return ch.writeBuffer(c, view.OfBytes(p))
 }
 
 func (ch *Channel) writeCopy(c *Context, size int, fill func(*bufpool.Buf)) error {
@@ -214,7 +242,7 @@ func (c *Context) callOut(hook hooks, arg any) (err error) {
 		if ch.outbound--; !returned {
 			err = panicked(recover())
 		}
-		if err != nil && !ch.isOwnEnd(err) {
+		if err != nil && !ch.isOwnEnd(err) && !ch.isLateWrite(err) {
 			err = ch.refuseOutput(err, "handler", describe(c.handler))
 		}
 	}()

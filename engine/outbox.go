@@ -43,12 +43,16 @@ func (ch *Channel) outbox() (*outbox, error) {
 	if ch.kind == sock.Listener {
 		return nil, ch.refuseOutput(errors.New("whorl: a listener cannot be written to"))
 	}
+	return ch.openOutbox(), nil
+}
+
+func (ch *Channel) openOutbox() *outbox {
 	if ch.out == nil {
 		ch.out = takeOrNew(&ch.loop().outboxes)
 		ch.out.bytes.Unsponsored = true
 	}
 	ch.set(0)
-	return ch.out, nil
+	return ch.out
 }
 
 func (ch *Channel) queueBuffer(b *bufpool.Buf) error {
@@ -69,15 +73,16 @@ func (ch *Channel) queueBuffer(b *bufpool.Buf) error {
 	return nil
 }
 
+// queueFlush takes a promise even once the output is ending, since what is queued still goes.
 func (ch *Channel) queueFlush(p *Promise) error {
 	if p != nil {
-		o, err := ch.outbox()
-		if err != nil {
-			return err
+		if ch.is(dead) {
+			return ch.closedError()
 		}
+		o := ch.openOutbox()
 		o.promises.Push(queuedPromise{o.written, p})
 	}
-	if !ch.is(lazyFlush) && ch.out != nil {
+	if !ch.is(lazyFlush) && !ch.loop().inSent && ch.out != nil {
 		ch.startSend(true)
 	}
 	return nil
@@ -220,29 +225,26 @@ func (ch *Channel) weigh() {
 	weight := backlog
 	if x := ch.extra; x != nil {
 		weight += x.fileWeight
-		if x.allowance = min(x.allowance, backlog); len(x.waiters) > 0 && backlog <= ch.writersLimit()/2 {
-			x.wakeWaiters(ch.loop())
-		}
+		x.allowance = min(x.allowance, backlog)
+	}
+	if ch.has(statusAwaited) && backlog <= ch.writersLimit()/2 {
+		ch.loop().handedOff = true
+		ch.wakeWriters()
+	}
+	if ch.is(overBudget) && ch.holding() == 0 {
+		ch.leaveBudgetPause()
 	}
 	if !ch.is(unwritable) && (weight > limits.HighWater || ch.has(statusUnwritable)) {
 		ch.status.Or(statusUnwritable)
 		ch.set(unwritable | pendingWritability)
-		ch.setPause(forBacklog, ch.is(pausesOnBacklog))
+		ch.updateBacklogPause()
 	}
 	if ch.is(unwritable) && weight <= limits.LowWater {
 		ch.status.And(^uint32(statusUnwritable))
 		ch.flags &^= unwritable
 		ch.set(pendingWritability)
-		ch.setPause(forBacklog, false)
+		ch.updateBacklogPause()
 	}
-}
-
-func (x *extras) wakeWaiters(l *Loop) {
-	for _, waiter := range x.waiters {
-		close(waiter)
-		l.handedOff = true
-	}
-	x.waiters = nil
 }
 
 // tellWritability reports a crossing of the high mark even if it is over, since a producer that

@@ -33,29 +33,73 @@ func (ch *Channel) WriteWith(ctx context.Context, msg any, p *Promise) error {
 
 // awaitRoom returns nil once a goroutine may add to the backlog.
 func (ch *Channel) awaitRoom(ctx context.Context, isOutput bool) error {
+	var room <-chan struct{}
 	for {
 		if ch.has(statusStopped) || isOutput && ch.has(statusRefusing) {
-			if ch.has(statusClosed) {
-				return ch.closedError()
-			}
-			return errClosed // the cause is still the loop's
+			return ch.closedErrorOffLoop()
 		}
 		if ch.Backlog() <= ch.writersLimit() {
 			return nil
 		}
-		if currentLoop() != nil {
-			return ch.admitOnAnyLoop()
+		if room != nil {
+			select {
+			case <-room:
+			case <-ctx.Done():
+			}
+			room = nil
+			continue
+		}
+		if l := currentLoop(); l != nil {
+			return ch.admitOn(l)
 		}
 		if ctx.Err() != nil {
-			return fmt.Errorf("%w: %w", ErrBacklog, ctx.Err())
+			err := fmt.Errorf("%w: %w", ErrBacklog, ctx.Err())
+			if ch.kind == sock.Datagram {
+				ch.drop(err)
+			}
+			return err
 		}
-		room := make(chan struct{})
-		ch.submit(letter{kind: letterWait, msg: Held{Msg: room}})
-		select {
-		case <-room:
-		case <-ctx.Done():
-		}
+		room = ch.expectRoom()
 	}
+}
+
+// expectRoom returns a channel that wakeWriters closes. The caller looks at the status and the
+// backlog again before it waits, so that either it sees a change or whoever made that sees it.
+func (ch *Channel) expectRoom() <-chan struct{} {
+	s := ch.sharedState()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.room == nil {
+		s.room = make(chan struct{})
+		ch.status.Or(statusAwaited)
+	}
+	return s.room
+}
+
+// wakeWriters is safe from any goroutine.
+func (ch *Channel) wakeWriters() {
+	s := ch.sharedState()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.room != nil {
+		ch.status.And(^uint32(statusAwaited))
+		close(s.room)
+		s.room = nil
+	}
+}
+
+// refuseWriters adds to the status, which now refuses writes. It is safe from any goroutine.
+func (ch *Channel) refuseWriters(status uint32) {
+	if ch.status.Or(statusRefusing|status)&statusAwaited != 0 {
+		ch.wakeWriters()
+	}
+}
+
+func (ch *Channel) closedErrorOffLoop() error {
+	if ch.has(statusClosed) {
+		return ch.closedError()
+	}
+	return errClosed // the cause is still the loop's
 }
 
 // writersLimit is the backlog past which goroutines wait. It is lower while memory is short.
@@ -66,8 +110,15 @@ func (ch *Channel) writersLimit() int {
 	return ch.settings.limits.MaxBacklog
 }
 
-func (ch *Channel) admitOnAnyLoop() error {
-	if ch.Backlog() <= ch.settings.limits.MaxBacklog {
+// admitOn decides about a write from l, which cannot wait. On the channel's own loop, as through a
+// Context, what the callback has written so far is not held against it.
+func (ch *Channel) admitOn(l *Loop) error {
+	excess := ch.Backlog() - ch.settings.limits.MaxBacklog
+	if excess <= 0 {
+		return nil
+	}
+	if l == ch.loop() && ch.kind == sock.Stream && (ch.admitted == l.callback || ch.mail.costsAtLeast(excess)) {
+		ch.admitted = l.callback
 		return nil
 	}
 	err := ch.backlogError()
@@ -115,6 +166,6 @@ func (ch *Channel) Abort(cause error) {
 }
 
 func (ch *Channel) requestEnd(c letter) {
-	ch.status.Or(statusRefusing)
+	ch.refuseWriters(0)
 	ch.submit(c)
 }

@@ -19,7 +19,7 @@ func (g *Group) Shutdown(ctx context.Context) error {
 		g.members.Add(1) // so that the leave below notices a group that is empty already
 		g.endLife()
 		for _, l := range g.runningLoops() {
-			l.post(taskFunc(func() { l.eachChannel((*Channel).drain) }))
+			l.post(taskFunc(func() { insist(func() { l.eachChannel((*Channel).drain) }) }))
 		}
 		g.leave()
 	}

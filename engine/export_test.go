@@ -1,0 +1,21 @@
+package engine
+
+import "time"
+
+// WithBudgetGrace shortens the time for which a channel may stall while its group is past its budget.
+func (c Config) WithBudgetGrace(grace time.Duration) Config {
+	c.budgetGrace = grace
+	return c
+}
+
+// Used returns the bytes that count towards the group's budget.
+func (g *Group) Used() int { return g.budget.excess() + g.config.Budget }
+
+// PastBudget reports whether the group has noticed that it is.
+func (g *Group) PastBudget() bool { return g.budget.exceeded.Load() }
+
+// HasWaitingWriters reports whether a goroutine has found no room in the backlog.
+func (ch *Channel) HasWaitingWriters() bool { return ch.has(statusAwaited) }
+
+// Resolved returns the configuration that a group would run with.
+func (c Config) Resolved() (Config, error) { return c.resolved() }
