@@ -1,0 +1,104 @@
+package engine_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/whorl-engine/whorl/engine"
+	"github.com/whorl-engine/whorl/internal/testbed"
+)
+
+// BenchmarkFileSend times requests for a cached file. The client is a thread of its own that discards
+// in the kernel, and server-ns/file is the CPU time of all the other threads.
+func BenchmarkFileSend(b *testing.B) {
+	for _, size := range []int{1 << 10, 4 << 10, 16 << 10, 64 << 10, 1 << 20, 32 << 20, 1 << 30} {
+		for _, sender := range []string{"io.Copy", "uring", "epoll"} {
+			b.Run(fmt.Sprintf("size=%dKiB/sender=%s", size>>10, sender), func(b *testing.B) {
+				runtime.LockOSThread()
+				defer runtime.UnlockOSThread()
+				conns := min(max(16<<20/size, 1), 32)
+				fetch := fileFetcher(b, serveFile(b, sender, sparseFile(b, int64(size)), size), conns, size)
+				fetch()
+				b.SetBytes(int64(conns * size))
+				before := otherThreadsTime()
+				for b.Loop() {
+					fetch()
+				}
+				b.ReportMetric(float64(otherThreadsTime()-before)/float64(b.N*conns), "server-ns/file")
+			})
+		}
+	}
+}
+
+func otherThreadsTime() int64 {
+	var process, thread unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &process)
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &thread)
+	return process.Nano() - thread.Nano()
+}
+
+// serveFile answers each byte with the file.
+func serveFile(b *testing.B, sender string, f *os.File, size int) net.Addr {
+	if sender != "io.Copy" {
+		region := regionOf(f, 0, size)
+		return testbed.New(b, engine.Backend(sender), "tcp").Serve(testbed.Handlers(
+			engine.OnRead(func(c *engine.Context, _ any) error { return c.Write(region) }))).Addr()
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(b, err)
+	b.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go copyFile(conn, f.Name(), size)
+		}
+	}()
+	return listener.Addr()
+}
+
+func copyFile(conn net.Conn, path string, size int) {
+	defer conn.Close()
+	f, err := os.Open(path) // io.Copy moves the position, so connections cannot share a file
+	defer func() { _ = f.Close() }()
+	for request := make([]byte, 1); err == nil; {
+		if _, err = conn.Read(request); err == nil {
+			_, _ = f.Seek(0, io.SeekStart)
+			_, err = io.CopyN(conn, f, int64(size))
+		}
+	}
+}
+
+// fileFetcher returns a function that gets the file once on each connection.
+func fileFetcher(b *testing.B, server net.Addr, conns, size int) func() {
+	sockets := make([]int, conns)
+	for i := range sockets {
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		require.NoError(b, err)
+		b.Cleanup(func() { _ = unix.Close(fd) })
+		require.NoError(b, unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: server.(*net.TCPAddr).Port}))
+		sockets[i] = fd
+	}
+	room := make([]byte, 1<<20)
+	return func() {
+		for _, fd := range sockets {
+			if _, err := unix.Write(fd, room[:1]); err != nil {
+				b.Fatal(err)
+			}
+		}
+		for _, fd := range sockets {
+			for left := size; left > 0; {
+				n, _, err := unix.Recvfrom(fd, room, unix.MSG_TRUNC)
+				if n <= 0 {
+					b.Fatal("the file was cut off: ", err)
+				}
+				left -= n
+			}
+		}
+	}
+}
