@@ -13,7 +13,7 @@ import (
 // A contender is a server program. Exactly one of program and command is set.
 type contender struct {
 	name string
-	args []string
+	args []string // {dir} stands for the directory of generated files, here and in config
 	env  []string
 
 	// program is a Go main package, as a path from the repository's root. Like the examples, it takes -addr, and

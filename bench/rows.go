@@ -14,9 +14,10 @@ type row struct {
 	name   string
 	about  string // what sets the work apart, beyond its load
 	load   load.Spec
-	drive  func(context.Context, *turn) error // nil means driveEcho
-	metric result.Metric                      // "" means result.CPU
-	target float64                            // how many times better than the best of peers ours is meant to be
+	drive  func(context.Context, *turn) error     // nil means driveEcho
+	files  func(dir string, load load.Spec) error // writes what the servers need in {dir}
+	metric result.Metric                          // "" means result.CPU
+	target float64                                // how many times better than the best of peers ours is meant to be
 
 	ours   []contender // the first that can run is held to the target
 	peers  []contender
@@ -67,7 +68,7 @@ var rows = slices.Concat([]row{
 		ours: example("proxy"), peers: of(haproxy), others: of(ioCopy)},
 	{name: "proxy-bulk", about: "relayed", load: load.Spec{Conns: 16, Size: 256 << 10}, relay: true, target: 1,
 		ours: example("proxy"), peers: of(ioCopy), others: of(haproxy)},
-}, row{name: "latency", load: small, metric: result.P99, sideshow: true,
+}, httpRows, row{name: "latency", load: small, metric: result.P99, sideshow: true,
 	ours: example("echo"), peers: of(gnet, stdNet),
 }.vary("rate", []int{25_000, 50_000, 100_000, 150_000, 200_000, 250_000}, setRate))
 

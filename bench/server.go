@@ -73,7 +73,10 @@ func (e entrant) start(ctx context.Context, at site) (*server, error) {
 // arguments returns e's command line. addr is empty if the program will choose a port and print it.
 func (e entrant) arguments(at site) (args []string, addr string, err error) {
 	if e.command == "" {
-		args = append([]string{"-addr", anyPort}, e.args...)
+		args = []string{"-addr", anyPort}
+		for _, arg := range e.args {
+			args = append(args, strings.ReplaceAll(arg, "{dir}", at.dir))
+		}
 		if at.udp {
 			args = append(args, "-network", "udp")
 		}
@@ -86,7 +89,7 @@ func (e entrant) arguments(at site) (args []string, addr string, err error) {
 		return nil, "", err
 	}
 	config := filepath.Join(at.dir, e.name+".conf")
-	fill := strings.NewReplacer("{addr}", addr, "{target}", at.target, "{config}", config)
+	fill := strings.NewReplacer("{addr}", addr, "{target}", at.target, "{config}", config, "{dir}", at.dir)
 	for _, arg := range e.args {
 		args = append(args, fill.Replace(arg))
 	}

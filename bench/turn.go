@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +40,14 @@ func (h *harness) play(ctx context.Context, m *match, e entrant, extra ...observ
 		}
 	}
 	t.observers = append(t.observers, extra...)
-	at := site{cpus: m.serverCPUs, udp: m.load.UDP, dir: h.out}
+	dir, err := filepath.Abs(h.out)
+	if err == nil && m.files != nil {
+		err = m.files(dir, m.load)
+	}
+	if err != nil {
+		return nil, err
+	}
+	at := site{cpus: m.serverCPUs, udp: m.load.UDP, dir: dir}
 	if m.relay {
 		target, err := h.relayTarget.start(ctx, site{cpus: h.clientCPUs})
 		if err != nil {
@@ -48,7 +56,6 @@ func (h *harness) play(ctx context.Context, m *match, e entrant, extra ...observ
 		defer target.Kill()
 		at.target, t.clients = target.addr, append(t.clients, target.Pid())
 	}
-	var err error
 	if t.server, err = e.start(ctx, at); err != nil {
 		return nil, err
 	}

@@ -3,13 +3,15 @@
 # The harness runs its own copy of each server. The system's services are not started, but Debian enables them at boot.
 set -eu
 
-known='haproxy perf'
+known='haproxy nginx wrk perf'
 [ $# -gt 0 ] || set -- $known
 
 packages=
 for program; do
 	case $program in
 	haproxy) packages="$packages haproxy" ;;
+	nginx) packages="$packages nginx-light" ;;
+	wrk) packages="$packages wrk" ;;
 	perf) packages="$packages linux-perf" ;;
 	*)
 		echo "install-peers: unknown program \"$program\"; choose from $known" >&2
