@@ -1,7 +1,7 @@
 # The map of these targets is in CONTRIBUTING.md.
 export CGO_ENABLED ?= 0
 
-.PHONY: run test race lint vet bench profile
+.PHONY: run test race test-modules lint vet bench profile
 
 run:
 	go run ./examples/echo $(ARGS)
@@ -13,6 +13,10 @@ test:
 
 race:
 	CGO_ENABLED=1 go test -race ./...
+
+test-modules:
+	go -C interop test -tags whorldebug ./...
+	go -C bench test ./...
 
 lint:
 	scripts/each-module.sh golangci-lint run
