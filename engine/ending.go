@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"sync/atomic"
+	"time"
 
 	"github.com/whorl-engine/whorl/internal/driver"
 	"github.com/whorl-engine/whorl/internal/sock"
@@ -87,12 +88,21 @@ func (ch *Channel) addTokens(n int) {
 	}
 }
 
+// firstInputGrace is how long a connection of an adopted listener has, once a shutdown has begun,
+// to send its first bytes.
+const firstInputGrace = 500 * time.Millisecond
+
 func (ch *Channel) drain() {
 	switch {
 	case ch.is(connecting):
 		ch.abort(ErrShutdown)
 	case !ch.is(draining | closing):
 		ch.flags |= draining
+		if ln := ch.settings.listener; ln != nil && ln.adopted && ch.kind == sock.Stream && ch.lastInput == 0 {
+			// The successor would have served it, so it must not lose by having come to us.
+			ch.loop().Schedule(firstInputGrace, func() { ch.fireEvent(Draining{}) })
+			return
+		}
 		ch.fireEvent(Draining{})
 	}
 }

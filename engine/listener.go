@@ -45,11 +45,11 @@ type Listener struct {
 	file        fs.FileInfo // the socket file that this listener made
 	channels    []*Channel
 	children    settings
+	adopted     bool
 	sticky      bool // a connection stays on the loop that accepted it
 	limit       int64
 	connections atomic.Int64
 	open        atomic.Int32 // channels
-	unwatch     func() bool
 	closed      Future[struct{}]
 }
 
@@ -74,7 +74,11 @@ func ListenAndServe(network, address string, init Init) error {
 // on it, and removed when the listener closes. With "udp", "udp4" and "udp6" there are no
 // connections: init builds the pipeline of the socket itself.
 //
-// A host name is resolved on the calling goroutine.
+// A host name is resolved on the calling goroutine. With "tcp" and "udp", the host says which families
+// are served, whatever the system's bindv6only setting is, and an IPv4 peer has an IPv4 address:
+//
+//	0.0.0.0        IPv4 only, unlike in package net
+//	[::] or empty  IPv4, and IPv6 where the system has it
 func (g *Group) Listen(network, address string, init Init, config *ListenConfig) (*Listener, error) {
 	c := *cmp.Or(config, &ListenConfig{})
 	options, err := c.Socket.checked()
@@ -85,13 +89,18 @@ func (g *Group) Listen(network, address string, init Init, config *ListenConfig)
 	switch network {
 	case "tcp", "tcp4", "tcp6":
 	case "udp", "udp4", "udp6":
-		open = sock.ListenDatagrams
+		if open = sock.ListenDatagrams; c.MaxConnections != 0 || c.Screen != nil || c.Acceptor != nil {
+			return nil, fmt.Errorf("whorl: MaxConnections, Screen and Acceptor need connections, which %q has not", network)
+		}
 	case "unix", local.Network:
 		if c.ReusePort {
 			return nil, fmt.Errorf("whorl: ReusePort needs TCP or UDP, not %q", network)
 		}
 	default:
 		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
+	}
+	if (network == "tcp" || network == "udp") && strings.HasPrefix(address, "0.0.0.0:") {
+		network += "4"
 	}
 	return g.listen(init, &c, network == "unix", func(first net.Addr, cpu int) (sock.Socket, error) {
 		if network == local.Network {
@@ -107,6 +116,9 @@ func (g *Group) Listen(network, address string, init Init, config *ListenConfig)
 // AdoptListener is Listen for a listener that is open already, and that the group now owns and
 // closes, even if this fails. Unless the backend is [Blocking] it must be a *[net.TCPListener] or
 // a *[net.UnixListener]. A socket file is left in place.
+//
+// The socket may be shared with systemd or with another process, so it is only ever closed, never shut
+// down. At a shutdown, a connection that has yet to send anything gets half a second to do so.
 func (g *Group) AdoptListener(l net.Listener, init Init, config *ListenConfig) (*Listener, error) {
 	c := *cmp.Or(config, &ListenConfig{})
 	options, err := c.Socket.checked()
@@ -114,6 +126,7 @@ func (g *Group) AdoptListener(l net.Listener, init Init, config *ListenConfig) (
 	case *net.TCPListener:
 	case *net.UnixListener:
 		l.SetUnlinkOnClose(false)
+		err = cmp.Or(err, needsStream(l.Addr()))
 	default:
 		err = cmp.Or(err, cmp.Or(c.Acceptor, g).needsBlocking(l))
 	}
@@ -122,7 +135,11 @@ func (g *Group) AdoptListener(l net.Listener, init Init, config *ListenConfig) (
 	}
 	var listener *Listener
 	if err == nil {
-		listener, err = g.listen(init, &c, false, func(net.Addr, int) (sock.Socket, error) { return sock.FromListener(l, options), nil })
+		listener, err = g.listen(init, &c, false, func(net.Addr, int) (sock.Socket, error) {
+			s := sock.FromListener(l, options)
+			s.Shared = true
+			return s, nil
+		})
 	}
 	if err != nil {
 		_ = l.Close()
@@ -196,7 +213,7 @@ func (ln *Listener) openSockets(loops []*Loop, open func(net.Addr, int) (sock.So
 			}
 			return nil, err
 		}
-		ln.addr = s.Names.Local
+		ln.addr, ln.adopted = s.Names.Local, s.Shared
 		arrivals = append(arrivals, &arrival{socket: s})
 	}
 	return arrivals, nil
@@ -206,22 +223,20 @@ func (ln *Listener) start(loops []*Loop, arrivals []*arrival, own *settings) {
 	g, acceptor := ln.group, loops[0].group
 	g.members.Add(1)
 	acceptor.members.Add(int64(len(loops)))
-	ln.closed.home = loops[0]
 	ln.open.Store(int32(len(loops)))
+	var all homes
 	for i, a := range arrivals {
 		a.channel = loops[i].newChannel(&a.socket, own)
-		ln.channels = append(ln.channels, a.channel)
+		ln.channels, all = append(ln.channels, a.channel), append(all, loops[i])
 	}
-	attached := make(chan struct{})
-	ln.unwatch = context.AfterFunc(g.life, func() {
-		if <-attached; acceptor != g { // its own sockets get Draining
-			ln.Close()
-		}
-	})
+	ln.closed.home = all
 	for _, a := range arrivals {
 		a.deliver()
 	}
-	close(attached)
+	if acceptor != g { // Draining goes to a group's own sockets only
+		unwatch := context.AfterFunc(g.life, func() { ln.Close() })
+		ln.closed.OnDone(func(struct{}, error) { unwatch() })
+	}
 }
 
 // Addr returns the address that is served, with the port that the kernel chose if it was 0.
@@ -257,7 +272,6 @@ func (ln *Listener) lost(ch *Channel) {
 			_ = os.Remove(ln.addr.String())
 		}
 	}
-	ln.unwatch()
 	ln.closed.settle(struct{}{}, ch.cause)
 	ln.group.leave()
 }

@@ -96,6 +96,10 @@ func NewAcceptor(listener Socket) *Acceptor {
 
 // Accept returns the next connection without blocking. An error is a [unix.Errno].
 func (a *Acceptor) Accept() (Socket, error) {
+	if a.listener.Shared {
+		// Blocking is a property of the socket, not of our descriptor, and os/exec turns it on.
+		_ = unix.SetNonblock(a.listener.FD, true)
+	}
 	s, err := a.accept()
 	if o := a.listener.Accepted; err == nil && o != nil {
 		_ = o.setBeforeBind(s.FD, !s.Unix, Sharing{}) // as in package net, the connection is served regardless

@@ -27,6 +27,7 @@ type Socket struct {
 
 	Kind       Kind
 	Unix       bool
+	Shared     bool // another process may have the same socket
 	Connecting bool // the driver reports the outcome
 	Address
 
