@@ -18,7 +18,7 @@ import (
 	"github.com/whorl-engine/whorl/internal/testbed"
 )
 
-// Every contender copies its input from memory in reads of this size, as it would from the kernel.
+// From memory, every contender copies its input in reads of this size, as it would from the kernel.
 const readSize = 64 << 10
 
 // onLoop calls f on the loop of a real channel, with the place in front of the handlers.
@@ -100,29 +100,38 @@ type peer struct {
 	read func(r io.Reader, count, size int) int
 }
 
+var fromMemory = source{
+	name: "memory",
+	into: func(b *testing.B, wire []byte, total int, decoder, last engine.Handler) {
+		onLoop(b, func(front *engine.Context) {
+			read := bufpool.Get(readSize)
+			defer read.Release()
+			for b.ResetTimer(); total > 0; total -= len(wire) {
+				feed(front, read, wire[:min(total, len(wire))])
+			}
+			b.StopTimer()
+		}, decoder, last)
+	},
+	from: func(_ *testing.B, wire []byte, _ int) io.Reader { return &replay{wire: wire} },
+}
+
 // compare reports the time for one message.
 func compare(b *testing.B, format frame.Format, frameOf func(size int) []byte, peers ...peer) {
-	for _, size := range []int{16, 100, 1000, 16_000, 250_000} {
-		one := frameOf(size)
-		batch := (1 << 20) / len(one)
-		wire := bytes.Repeat(one, batch)
-		b.Run(fmt.Sprintf("%d/whorl", size), func(b *testing.B) {
-			var got tally
-			onLoop(b, func(front *engine.Context) {
-				read := bufpool.Get(readSize)
-				defer read.Release()
-				b.ResetTimer()
-				for left := b.N; left > 0; left -= batch {
-					feed(front, read, wire[:min(left, batch)*len(one)])
-				}
-				b.StopTimer()
-			}, frame.New(format), &got)
-			require.Equal(b, b.N*size, got.bytes)
-		})
-		for _, p := range peers {
-			b.Run(fmt.Sprintf("%d/%s", size, p.name), func(b *testing.B) {
-				require.Equal(b, b.N*size, p.read(&replay{wire: wire}, b.N, size))
+	for _, input := range []source{fromMemory, overTCP} {
+		for _, size := range []int{16, 1000, 16_000, 250_000} {
+			one := frameOf(size)
+			wire := bytes.Repeat(one, (1<<20)/len(one))
+			name := fmt.Sprintf("%s/%d/", input.name, size)
+			b.Run(name+"whorl", func(b *testing.B) {
+				var got tally
+				input.into(b, wire, b.N*len(one), frame.New(format), &got)
+				require.Equal(b, b.N*size, got.bytes)
 			})
+			for _, p := range peers {
+				b.Run(name+p.name, func(b *testing.B) {
+					require.Equal(b, b.N*size, p.read(input.from(b, wire, b.N*len(one)), b.N, size))
+				})
+			}
 		}
 	}
 }
