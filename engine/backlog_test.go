@@ -43,10 +43,9 @@ func TestWritabilityFollowsTheMarks(t *testing.T) {
 			assert.Equal(t, step.writable, c.Channel().Writable())
 			assert.Equal(t, !step.writable, testbed.On(t, c, c.Paused))
 		}
-		testbed.On(t, c, func() error { // a crossing that is over by the end of the turn is told too
+		testbed.Do(t, c, func() { // a crossing that is over by the end of the turn is told too
 			c.AddBacklog(miB)
 			c.AddBacklog(-miB)
-			return nil
 		})
 		for _, want := range []bool{false, true, false, true} {
 			assert.Equal(t, want, testbed.Receive(t, changes))
@@ -57,12 +56,12 @@ func TestWritabilityFollowsTheMarks(t *testing.T) {
 func TestProducerThatFollowsWritabilityFinishes(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		left := wireNoise()[:4*miB]
-		produce := func(c *engine.Context) error {
-			for ; c.Writable() && len(left) > 0; left = left[kiB:] {
-				assert.NoError(t, c.WriteBytes(left[:kiB]))
+		produce := func(c *engine.Context) (err error) {
+			for ; err == nil && c.Writable() && len(left) > 0; left = left[kiB:] {
+				err = c.WriteBytes(left[:kiB])
 			}
 			assert.Less(t, c.Channel().Backlog(), 100*kiB)
-			return nil
+			return err
 		}
 		conn, _ := b.Open(b.Group(engine.Config{}), narrowWire(engine.Limits{}), engine.OnOpen(produce),
 			engine.OnEvent(func(c *engine.Context, _ engine.Writability) error { return produce(c) }))
@@ -129,7 +128,7 @@ func TestWhatAnEncoderMakesOfAWriteIsAdmitted(t *testing.T) {
 func TestHandlerCanPassOnWhatItHeldBackPastTheCap(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		conn, c := b.Open(b.Group(engine.Config{}), narrowWire(lowCap))
-		testbed.On(t, c, func() error { c.AddBacklog(4 * miB); return nil })
+		testbed.Do(t, c, func() { c.AddBacklog(4 * miB) })
 		pass := func(p []byte) error {
 			return testbed.On(t, c, func() error {
 				defer c.AddBacklog(-len(p))

@@ -53,11 +53,10 @@ func TestAbruptExitOfAnEncoderResolvesTheWritesBehindIt(t *testing.T) {
 		g := b.Group(engine.Config{})
 		_, c := b.Open(g, nil, engine.OnWrite(func(*engine.Context, any) error { return exit() }))
 		promises := make([]engine.Promise, 3)
-		testbed.On(t, c, func() error { // so that the loop takes them in one batch
+		testbed.Do(t, c, func() { // so that the loop takes them in one batch
 			for i := range promises {
 				assert.NoError(t, c.Channel().WriteWith(t.Context(), []byte("x"), &promises[i]))
 			}
-			return nil
 		})
 		for i := range promises {
 			_, err := testbed.Outcome(t, &promises[i].Future)
@@ -101,12 +100,11 @@ func TestLogIsLimitedButAFloodHidesNoPanic(t *testing.T) {
 	b := testbed.New(t, engine.Blocking, "tcp")
 	g := b.Group(engine.Config{})
 	conn, c := b.Open(g, nil, testbed.Echo)
-	testbed.On(t, c, func() error {
+	testbed.Do(t, c, func() {
 		for range 1000 {
 			c.Report(errors.New("provoked"), "detail", 7)
 		}
 		c.Report(&engine.PanicError{Value: "boom"})
-		return nil
 	})
 	assert.Equal(t, 10, strings.Count(b.Log.String(), "detail=7"))
 	assert.Contains(t, b.Log.String(), "boom")
@@ -137,7 +135,7 @@ func TestBadInputFromAPeerThatNeverReadsHasTheCloseDeadline(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		malformed := errors.New("malformed")
 		_, c := openStalled(b, b.Group(engine.Config{}), engine.Limits{CloseTimeout: 10 * time.Millisecond}, miB)
-		testbed.On(t, c, func() error { c.FireError(engine.BadInput(malformed)); return nil })
+		testbed.Do(t, c, func() { c.FireError(engine.BadInput(malformed)) })
 		assert.ErrorIs(t, causeOfClose(t, c), malformed)
 	})
 }
@@ -146,7 +144,7 @@ func TestCloseWithErrorIsOrderlyAndHasACause(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		reported := errors.New("reported")
 		conn, c := b.Open(b.Group(engine.Config{}), nil, farewell{})
-		testbed.On(t, c, func() error { c.CloseWithError(reported); return nil })
+		testbed.Do(t, c, func() { c.CloseWithError(reported) })
 		wantWire(t, conn, []byte("bye"))
 		wantWireEOF(t, conn)
 		require.NoError(t, conn.Close())

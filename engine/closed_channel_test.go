@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -29,12 +30,12 @@ func TestStaleChannelCannotReachItsDescriptorsNewOwner(t *testing.T) {
 		ch.CloseWrite()
 		ch.Abort(nil)
 		testbed.Await(t, ch.Close())
-		testbed.On(t, stale, func() error {
+		testbed.Do(t, stale, func() {
 			assert.ErrorIs(t, stale.Write("stale"), net.ErrClosed)
 			assert.ErrorIs(t, stale.Control(func(uintptr) error { return nil }), net.ErrClosed)
 			stale.PauseRead()
 			stale.Abort(nil)
-			return stale.Close()
+			assert.NoError(t, stale.Close())
 		})
 		passTurns(t, stale)
 		wantWireEcho(t, successor)
@@ -99,7 +100,7 @@ func TestWritesThatRaceAnEndEachResolveOnce(t *testing.T) {
 				}
 			}
 			if round%3 == 0 {
-				wantWire(t, conn, wireNoise()[:min(succeeded, 1)*100])
+				wantWire(t, conn, bytes.Repeat(wireNoise()[:100], succeeded))
 			}
 			testbed.Until(t, "every listener has been called", func() bool { return int(resolved.Load()) == len(promises) })
 			_ = g.Shutdown(endedContext())

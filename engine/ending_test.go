@@ -47,7 +47,7 @@ func TestCloseWithUnreadInputEndsInEOF(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 				conn, c := b.Open(b.Group(engine.Config{}), nil)
-				testbed.On(t, c, func() error { before(c); return nil })
+				testbed.Do(t, c, func() { before(c) })
 				passTurns(t, c)
 				require.NoError(t, testbed.On(t, c, func() error {
 					_, err := conn.Write([]byte("request"))
@@ -122,7 +122,7 @@ func TestCloseLingersForAcknowledgementUnlessSkipped(t *testing.T) {
 			require.NoError(t, c.Channel().Write(wireNoise()[:size]))
 			testbed.Await(t, c.Channel().Flush())
 			if skip {
-				testbed.On(t, c, func() error { c.SkipLinger(); return nil })
+				testbed.Do(t, c, c.SkipLinger)
 				testbed.Await(t, c.Channel().Close())
 			} else {
 				closed := c.Channel().Close()
@@ -159,8 +159,7 @@ func TestCloseWriteLeavesTheInputOpen(t *testing.T) {
 
 func TestTwoHalfClosesHaveTheDeadlineOfAClose(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
-		halfOpen, _ := keepHalfOpen()
-		conn, c := openStalled(b, b.Group(engine.Config{}), engine.Limits{HighWater: 4 * miB, CloseTimeout: 20 * time.Millisecond}, miB, halfOpen)
+		conn, c := openStalled(b, b.Group(engine.Config{}), engine.Limits{HighWater: 4 * miB, CloseTimeout: 20 * time.Millisecond}, miB, keepHalfOpen)
 		c.Channel().CloseWrite()
 		require.NoError(t, conn.CloseWrite())
 		assert.ErrorIs(t, causeOfClose(t, c), engine.ErrCloseTimeout)
@@ -219,9 +218,9 @@ func TestAbortResetsQuietlyAndGivesItsCause(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		reason, causes := errors.New("reason"), make(chan error, 1)
 		conn, c := b.Open(b.Group(engine.Config{}), nil, engine.OnClose(func(_ *engine.Context, cause error) { causes <- cause }))
-		testbed.On(t, c, func() error {
-			defer c.Abort(reason)
-			return c.Write("dropped")
+		testbed.Do(t, c, func() {
+			assert.NoError(t, c.Write("dropped"))
+			c.Abort(reason)
 		})
 		assert.Empty(t, wantWireReset(t, conn))
 		assert.ErrorIs(t, testbed.Receive(t, causes), reason)

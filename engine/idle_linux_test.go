@@ -51,9 +51,8 @@ func TestNoPeerMakesALoopSpin(t *testing.T) {
 		for _, queued := range []int{0, miB} {
 			for _, state := range states {
 				for _, peer := range peers {
-					halfOpen, _ := keepHalfOpen()
-					conn, c := openStalled(b, g, engine.Limits{}, queued, dropInput, halfOpen)
-					testbed.On(t, c, func() error { state(c); return nil })
+					conn, c := openStalled(b, g, engine.Limits{}, queued, dropInput, keepHalfOpen)
+					testbed.Do(t, c, func() { state(c) })
 					peer(conn)
 				}
 			}

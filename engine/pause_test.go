@@ -32,7 +32,7 @@ func TestPauseStopsAStreamingClientAndLosesNothing(t *testing.T) {
 		testbed.Until(t, "the handler has paused", func() bool { return testbed.On(t, c, c.Paused) })
 		assert.EqualValues(t, 1, reads.Load())
 		assert.Less(t, g.Used(), 3*miB)
-		testbed.On(t, c, func() error { pauser.ResumeRead(); return nil })
+		testbed.Do(t, c, pauser.ResumeRead)
 		require.NoError(t, causeOfClose(t, c))
 		assert.EqualValues(t, sent, seen.Load())
 	})
@@ -49,17 +49,16 @@ func TestInputGoesOnOnlyWhenEveryPauseHasCleared(t *testing.T) {
 				assert.NoError(t, c.Pipeline().Replace("other", engine.Named("other", dropInput)))
 			}},
 		}
-		do := func(f func()) { testbed.On(t, c, func() error { f(); return nil }) }
 		for first := range reasons {
 			for _, reason := range reasons {
-				do(reason.pause)
+				testbed.Do(t, c, reason.pause)
 			}
 			putWire(t, conn, []byte("x"))
 			for i := range reasons {
 				passTurns(t, c)
 				require.True(t, testbed.On(t, c, c.Paused))
 				require.LessOrEqual(t, testbed.On(t, c, c.Delivered), int64(first))
-				do(reasons[(first+i)%len(reasons)].resume)
+				testbed.Do(t, c, reasons[(first+i)%len(reasons)].resume)
 			}
 			wantWire(t, conn, []byte("x"))
 		}

@@ -60,7 +60,7 @@ func TestShutdownAbortsWhatRemainsWhenItsContextEnds(t *testing.T) {
 		conn, c := openStalled(b, g, lowCap, miB)
 		patient := beginShutdown(t, g)
 		assert.ErrorIs(t, g.Shutdown(endedContext()), context.Canceled)
-		testbed.Receive(t, patient)
+		assert.NoError(t, testbed.Receive(t, patient), "its own context has not ended")
 		assert.ErrorIs(t, causeOfClose(t, c), engine.ErrShutdown)
 		wantWireReset(t, conn)
 

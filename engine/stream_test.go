@@ -75,7 +75,7 @@ func TestMixedWritesThroughATinySendBufferStayInOrder(t *testing.T) {
 		conn, c := b.Open(b.Group(engine.Config{}), &engine.ListenConfig{Socket: engine.SocketOptions{SendBuffer: 4 * kiB}})
 		require.NoError(t, conn.SetReadBuffer(32*kiB)) // a small window is acknowledged without delay
 		random, size := rand.New(rand.NewPCG(1, 2)), 0
-		testbed.On(t, c, func() error {
+		testbed.Do(t, c, func() {
 			for i := range 2400 { // a shared piece and a packed one in turn, over 1,024 in a MiB
 				piece := wireNoise()[size:][:1025*(i%2)+random.IntN(200)]
 				size += len(piece)
@@ -84,7 +84,7 @@ func TestMixedWritesThroughATinySendBufferStayInOrder(t *testing.T) {
 				assert.NoError(t, c.Write(forms[i%len(forms)]))
 				held.Release()
 			}
-			return c.Close()
+			assert.NoError(t, c.Close())
 		})
 		wantWire(t, conn, wireNoise()[:size])
 		wantWireEOF(t, conn)
@@ -95,7 +95,7 @@ func TestWrittenMemoryCanBeReusedAtOnce(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		conn, c := b.Open(b.Group(engine.Config{}), narrowWire(engine.Limits{}))
 		size := 0
-		writeAndOverwrite := func(write func(any) error) error {
+		writeAndOverwrite := func(write func(any) error) {
 			for _, n := range []int{10, 3 * kiB, 200 * kiB} {
 				slice, held, pieces := bytes.Clone(wireNoise()[size:][:n]), bufpool.Get(n), new(bufpool.Composite)
 				_, _ = held.Write(wireNoise()[size+n:][:n])
@@ -110,10 +110,9 @@ func TestWrittenMemoryCanBeReusedAtOnce(t *testing.T) {
 				held.Release()
 				pieces.Reset()
 			}
-			return nil
 		}
-		require.NoError(t, writeAndOverwrite(c.Channel().Write))
-		require.NoError(t, testbed.On(t, c, func() error { return writeAndOverwrite(c.Write) }))
+		writeAndOverwrite(c.Channel().Write)
+		testbed.Do(t, c, func() { writeAndOverwrite(c.Write) })
 		wantWire(t, conn, wireNoise()[:size])
 	})
 }

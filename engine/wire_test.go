@@ -30,14 +30,8 @@ func narrowWire(limits engine.Limits) *engine.ListenConfig {
 
 var dropInput = engine.OnRead(func(*engine.Context, *bufpool.Buf) error { return nil })
 
-// keepHalfOpen takes InputClosed over, so that it closes nothing, and announces it.
-func keepHalfOpen() (engine.Handler, <-chan struct{}) {
-	ended := make(chan struct{})
-	return engine.OnEvent(func(*engine.Context, engine.InputClosed) error {
-		close(ended)
-		return nil
-	}), ended
-}
+// keepHalfOpen takes InputClosed over, so that it closes nothing.
+var keepHalfOpen = engine.OnEvent(func(*engine.Context, engine.InputClosed) error { return nil })
 
 // openStalled returns a connection with size bytes queued, of which the client has read none.
 func openStalled(b *testbed.Bed, g *engine.Group, limits engine.Limits, size int, handlers ...engine.Handler) (*net.TCPConn, *engine.Context) {

@@ -35,6 +35,12 @@ func On[T any](t testing.TB, c *engine.Context, f func() T) T {
 	return Await(t, engine.Submit(c.Channel().Loop(), func() (T, error) { return f(), nil }))
 }
 
+// Do is [On] for a function without a result.
+func Do(t testing.TB, c *engine.Context, f func()) {
+	t.Helper()
+	On(t, c, func() struct{} { f(); return struct{}{} })
+}
+
 // Until waits for a condition that no event announces.
 func Until(t testing.TB, what string, condition func() bool) {
 	t.Helper()
