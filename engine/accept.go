@@ -61,7 +61,8 @@ func (ch *Channel) accepted(s *sock.Socket) {
 	ch.input(in)
 }
 
-func (in *Incoming) admit() {
+// admit has the connection served. It is called on the loop here.
+func (in *Incoming) admit(here *Loop) {
 	from := in.from
 	if from == nil {
 		return
@@ -80,7 +81,7 @@ func (in *Incoming) admit() {
 	in.from = nil
 	ln.group.members.Add(1)
 	ch := l.newChannel(&in.socket, &ln.children)
-	if l == from.loop() {
+	if l == here {
 		ch.attach(&in.socket, nil)
 		return
 	}

@@ -19,8 +19,15 @@ func (f readFunc[T]) OnRead(c *Context, msg any) error {
 }
 
 // OnWrite returns a handler that calls f with each outbound message of type T, and passes the
-// others on.
+// others on. If T is string or []byte, f gets all bytes in that form, however they were written; a
+// slice is read-only.
 func OnWrite[T any](f func(c *Context, msg T) error) Handler {
+	switch f := any(f).(type) {
+	case func(*Context, string) error:
+		return bytesWriteFunc[string]{f, (*bufpool.Buf).String}
+	case func(*Context, []byte) error:
+		return bytesWriteFunc[[]byte]{f, (*bufpool.Buf).Bytes}
+	}
 	if _, wantsBytes := any((*bufpool.Buf)(nil)).(T); wantsBytes {
 		return writeFunc[T](f)
 	}
@@ -34,6 +41,18 @@ func (f writeFunc[T]) function() any { return f }
 func (f writeFunc[T]) OnWrite(c *Context, msg any) error {
 	if typed, ok := msg.(T); ok {
 		return f(c, typed)
+	}
+	return c.Write(msg)
+}
+
+type bytesWriteFunc[T any] struct {
+	writeFunc[T]
+	convert func(*bufpool.Buf) T
+}
+
+func (f bytesWriteFunc[T]) OnWrite(c *Context, msg any) error {
+	if b, ok := msg.(*bufpool.Buf); ok {
+		return f.writeFunc(c, f.convert(b))
 	}
 	return c.Write(msg)
 }

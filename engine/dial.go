@@ -3,8 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"time"
 
 	"github.com/whorl-engine/whorl/internal/driver/local"
@@ -39,13 +42,15 @@ func (l *Loop) Dial(ctx context.Context, network, address string, init Init, con
 	}
 	to, literal := literalAddress(network, address)
 	switch {
+	case network == local.Network && d.localAddr != nil:
+		d.connected(sock.Socket{}, errors.New("a local connection cannot choose its LocalAddr"))
 	case network == local.Network:
 		d.connected(local.Dial(address))
 	case literal && d.localAddr == nil && l.group.info.Backend != Blocking:
 		d.connected(startConnect(to, d.options))
 	case network == "tcp", network == "tcp4", network == "tcp6", network == "unix",
 		network == "udp", network == "udp4", network == "udp6":
-		go func() { d.connected(sock.Dial(d.ctx, network, address, d.localAddr, d.options)) }()
+		go d.useNet(ctx)
 	default:
 		d.connected(sock.Socket{}, net.UnknownNetworkError(network))
 	}
@@ -70,8 +75,11 @@ func (g *Group) Adopt(conn net.Conn, init Init, config *DialConfig) *Future[*Cha
 // *[net.UnixConn]. Like a dialled channel, it reads on when it is not writable; a server calls
 // [Context.SetPauseOnBacklog].
 func (l *Loop) Adopt(conn net.Conn, init Init, config *DialConfig) *Future[*Channel] {
-	network := conn.LocalAddr().Network()
-	d := l.newDial(context.Background(), network, "", init, config)
+	var remote dialAddr
+	if addr := conn.RemoteAddr(); addr != nil {
+		remote = dialAddr{addr.Network(), addr.String()}
+	}
+	d := l.newDial(context.Background(), remote.network, remote.address, init, config)
 	if d.options == nil {
 		_ = conn.Close()
 		return &d.result
@@ -80,9 +88,7 @@ func (l *Loop) Adopt(conn net.Conn, init Init, config *DialConfig) *Future[*Chan
 	switch conn.(type) {
 	case *net.TCPConn, *net.UDPConn:
 	case *net.UnixConn:
-		if network != "unix" {
-			err = net.UnknownNetworkError(network)
-		}
+		err = needsStream(conn.LocalAddr())
 	default:
 		err = l.group.needsBlocking(conn)
 	}
@@ -96,19 +102,33 @@ func (l *Loop) Adopt(conn net.Conn, init Init, config *DialConfig) *Future[*Chan
 	return &d.result
 }
 
+// needsStream refuses the kinds of Unix socket that keep message boundaries.
+func needsStream(addr net.Addr) error {
+	if network := addr.Network(); network != "unix" {
+		return net.UnknownNetworkError(network)
+	}
+	return nil
+}
+
 // A dial is a channel that somebody waits for. It is a member of its group.
+//
+// Whoever gives it up, be it a timer, a context or Cancel, first fails the future and then calls
+// interrupt. The loop commits the future before it builds the pipeline, so exactly one of them wins.
 type dial struct {
 	result    Future[*Channel]
 	loop      *Loop
-	settings  settings
+	settings  *settings     // apart, so that the channel does not keep the dial
 	options   *sock.Options // nil if the dial has failed before it began
 	localAddr net.Addr
 	remote    dialAddr
 
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	cleanUp []func() bool
-	pending *Channel // the loop's own: the channel, while it connects
+	deadline time.Time // from the timeout
+	timer    *Timer
+	unwatch  func() bool // the caller's context
+
+	// The loop's own.
+	pending     *Channel // while it connects
+	interrupted bool
 }
 
 type dialAddr struct{ network, address string }
@@ -118,9 +138,12 @@ func (a dialAddr) String() string  { return a.address }
 
 func (l *Loop) newDial(ctx context.Context, network, address string, init Init, config *DialConfig) *dial {
 	c := cmp.Or(config, &DialConfig{})
-	d := &dial{loop: l, localAddr: c.LocalAddr, remote: dialAddr{network, address}}
-	d.result.home, d.settings.init = l, init
+	d := &dial{loop: l, settings: &settings{init: init}, localAddr: c.LocalAddr, remote: dialAddr{network, address}}
+	d.result.home = l
 	options, err := c.Socket.checked()
+	if c.Timeout < 0 {
+		err = fmt.Errorf("whorl: Timeout is negative: %v", c.Timeout)
+	}
 	if err = cmp.Or(err, ctx.Err()); err == nil {
 		d.settings.limits, err = c.Limits.over(l.group.config.Limits)
 	}
@@ -131,18 +154,36 @@ func (l *Loop) newDial(ctx context.Context, network, address string, init Init, 
 		d.result.settle(nil, d.describe(err))
 		return d
 	}
-	d.options = options
-	d.ctx, d.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	d.result.cancel = d.interrupt
-	d.cleanUp = append(d.cleanUp, context.AfterFunc(l.group.life, func() { d.result.abandon(d.describe(ErrShutdown)) }))
+	d.options, d.result.cancel = options, d.interrupt
 	if ctx.Done() != nil {
-		d.cleanUp = append(d.cleanUp, context.AfterFunc(ctx, func() { d.result.abandon(d.describe(ctx.Err())) }))
+		d.unwatch = context.AfterFunc(ctx, func() { d.giveUp(ctx.Err()) })
 	}
-	if c.Timeout != 0 {
-		timer := l.Schedule(c.Timeout, func() { d.result.abandon(d.describe(context.DeadlineExceeded)) })
-		d.cleanUp = append(d.cleanUp, timer.Stop)
+	if c.Timeout > 0 {
+		d.deadline = time.Now().Add(c.Timeout)
+		d.timer = l.Schedule(c.Timeout, func() { d.giveUp(context.DeadlineExceeded) })
 	}
 	return d
+}
+
+// useNet resolves and connects with package net, on a goroutine of its own. It passes the deadline
+// on, since that is what net divides among a name's addresses.
+func (d *dial) useNet(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if !d.deadline.IsZero() {
+		var release func()
+		ctx, release = context.WithDeadline(ctx, d.deadline)
+		defer release()
+	}
+	if !d.result.cancelWith(func() { cancel(); d.interrupt() }) {
+		cancel()
+	}
+	defer context.AfterFunc(d.loop.group.life, func() { d.giveUp(ErrShutdown) })()
+	s, err := sock.Dial(ctx, d.remote.network, d.remote.address, d.localAddr, d.options)
+	if errors.Is(err, os.ErrDeadlineExceeded) { // net reports the one deadline in two ways
+		err = context.DeadlineExceeded
+	}
+	d.connected(s, err)
 }
 
 func (d *dial) describe(err error) error {
@@ -152,16 +193,24 @@ func (d *dial) describe(err error) error {
 	return &net.OpError{Op: "dial", Net: d.remote.network, Addr: d.remote, Err: err}
 }
 
-// interrupt stops a dial whose future has been given up, wherever it has got to.
-func (d *dial) interrupt() {
-	d.cancel(context.Canceled)
-	d.loop.post(taskFunc(func() { d.waitFor(d.pending) }))
+func (d *dial) giveUp(err error) { d.result.abandon(d.describe(err)) }
+
+func (d *dial) interrupt() { d.loop.post(d) }
+
+// run is the loop's part of interrupt.
+func (d *dial) run(*Loop) {
+	d.interrupted = true
+	d.waitFor(d.pending)
 }
 
 // waitFor notes the channel that is connecting, which may be nil, and aborts it if it is too late.
 func (d *dial) waitFor(ch *Channel) {
-	if d.pending = ch; ch != nil && ch.is(connecting) && d.ctx.Err() != nil {
+	switch d.pending = ch; {
+	case ch == nil || !ch.is(connecting):
+	case d.interrupted:
 		ch.abort(context.Canceled)
+	case d.loop.group.draining.Load():
+		ch.abort(ErrShutdown)
 	}
 }
 
@@ -175,14 +224,17 @@ func (d *dial) connected(s sock.Socket, err error) {
 		d.loop.group.leave()
 		return
 	}
-	(&arrival{socket: s, dial: d, channel: d.loop.newChannel(&s, &d.settings)}).deliver()
+	(&arrival{socket: s, dial: d, channel: d.loop.newChannel(&s, d.settings)}).deliver()
 }
 
 func (d *dial) end(ch *Channel, err error) {
-	for _, stop := range d.cleanUp {
-		stop()
+	if d.unwatch != nil {
+		d.unwatch()
 	}
-	if d.cancel(nil); err != nil {
+	if d.timer != nil {
+		d.timer.Stop()
+	}
+	if err != nil {
 		d.result.settle(nil, d.describe(err))
 		return
 	}

@@ -13,15 +13,16 @@ const defaultWorkers = 16 << 10
 
 // An Executor bounds how much offloaded work runs at once. Its workers are goroutines that last
 // only while there is work, so it needs no shutdown. Where one is asked for, nil stands for the
-// group's own, which has the default size.
+// group's own. That and the zero value have the default size.
 type Executor struct {
-	mu      sync.Mutex
-	free    int
-	waiting fifo.Queue[*job]
-}
+	limit int // zero for the default
 
-// A job is work that can be run again and again without an allocation.
-type job struct{ start func() }
+	mu       sync.Mutex
+	waiting  fifo.Queue[func()]
+	workers  int
+	starting bool // one of them has yet to look at the queue
+	taken    int  // jobs that are waiting or running
+}
 
 // NewExecutor returns an executor with at most the given number of workers, or 16,384 if it is zero.
 // It panics if the number is negative.
@@ -29,41 +30,58 @@ func NewExecutor(workers int) *Executor {
 	if workers < 0 {
 		panic("whorl: an executor cannot have a negative number of workers")
 	}
-	return &Executor{free: cmp.Or(workers, defaultWorkers)}
+	return &Executor{limit: workers}
 }
 
-func (e *Executor) newJob(work func()) *job {
-	return &job{start: func() {
-		defer e.done()
-		work()
-	}}
-}
+func (e *Executor) size() int { return cmp.Or(e.limit, defaultWorkers) }
 
-// run starts j now or when its turn comes. It never blocks.
-func (e *Executor) run(l *Loop, j *job) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.free == 0 {
-		e.waiting.Push(j)
-		return
-	}
-	e.free--
+// run queues a job, and reports whether there is a worker for it. It never blocks.
+func (e *Executor) run(l *Loop, job func()) bool {
 	l.handedOff = true
-	go j.start()
-}
-
-func (e *Executor) done() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.waiting.Len() == 0 {
-		e.free++
-		return
+	e.waiting.Push(job)
+	e.taken++
+	e.recruit()
+	return e.taken <= e.size()
+}
+
+// recruit keeps one worker on its way to a queue that is not empty. So quick jobs share a goroutine,
+// whose stack has grown already, and one that blocks holds up no other.
+func (e *Executor) recruit() {
+	if !e.starting && e.workers < e.size() && e.waiting.Len() > 0 {
+		e.starting = true
+		e.workers++
+		go e.work()
 	}
-	go e.waiting.Pop().start()
+}
+
+func (e *Executor) work() {
+	e.mu.Lock()
+	defer func() { // also if a job calls Goexit
+		e.workers--
+		e.recruit()
+		e.mu.Unlock()
+	}()
+	for e.starting = false; e.waiting.Len() > 0; {
+		job := e.waiting.Pop()
+		e.recruit()
+		e.unlocked(job)
+	}
+}
+
+func (e *Executor) unlocked(job func()) {
+	e.mu.Unlock()
+	defer func() {
+		e.mu.Lock()
+		e.taken--
+	}()
+	job()
 }
 
 // RunOffLoop calls work on the executor and then, as a callback of c's handler, then with its result.
-// The channel's input goes on meanwhile, but its end does not close the channel.
+// The channel's input goes on meanwhile, unless the work had to wait for a free worker, and the end of
+// the input does not close the channel.
 //
 // work gets [Channel.Context], and must not use c. If it panics the channel fails, and then gets the
 // [*PanicError]. then is always called, even after a close, unless the group has stopped.
@@ -73,23 +91,30 @@ func RunOffLoop[T any](c *Context, e *Executor, work func(context.Context) (T, e
 	ctx := ch.Context()
 	ch.addTokens(1)
 	var value T
+	var queued bool
 	back := func(err error) {
 		l.post(taskFunc(func() {
 			defer ch.addTokens(-1)
+			if queued {
+				ch.addHandlerPause(-1)
+			}
 			if isPanic(err) {
 				ch.fail(err, "handler", describe(c.handler))
 			}
 			c.invoke(hookCall, func() { c.raise(then(value, err)) })
 		}))
 	}
-	e.run(l, e.newJob(func() {
+	queued = !e.run(l, func() {
 		guarded(func() (err error) {
 			if err = context.Cause(ctx); err == nil {
 				value, err = work(ctx)
 			}
 			return err
 		}, back)
-	}))
+	})
+	if queued { // or a peer could make the executor's queue as long as it liked
+		ch.addHandlerPause(1)
+	}
 }
 
 func isPanic(err error) bool {

@@ -2,10 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 // A home is where a future's listeners run, and so where it cannot be waited for.
@@ -101,6 +98,16 @@ func (f *Future[T]) abandon(err error) bool {
 	return true
 }
 
+// cancelWith changes how the work is stopped, and reports false if the future is settled already.
+func (f *Future[T]) cancelWith(cancel func()) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.settled {
+		f.cancel = cancel
+	}
+	return !f.settled
+}
+
 // commit ends the time in which the future can be cancelled, and reports whether it has not been.
 func (f *Future[T]) commit() bool {
 	f.mu.Lock()
@@ -151,15 +158,20 @@ func (f *Future[T]) unlockAndNotify() {
 	}
 }
 
-// run calls the listeners. One of them may reset a promise and use it again.
+// run calls the listeners that are there now. Any that they add wait for a later task, so that a
+// chain of them cannot starve the loop, and so that a promise that the last one uses again on
+// another loop is heard there.
 func (f *Future[T]) run(l *Loop) {
-	for f.mu.Lock(); f.settled && f.heard < len(f.listeners); f.mu.Lock() {
-		listener, value, err := f.listeners[f.heard], f.value, f.err
-		f.listeners[f.heard] = nil
-		if f.heard++; f.heard == len(f.listeners) {
-			f.listeners, f.heard = f.listeners[:0], 0
-		}
-		f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		f.notifying = false
+		f.unlockAndNotify()
+	}()
+	f.mu.Lock()
+	value, err, count := f.value, f.err, len(f.listeners)-f.heard
+	f.mu.Unlock()
+	for range count {
+		listener := f.nextListener()
 		if l == nil {
 			listener(value, err)
 			continue
@@ -167,76 +179,15 @@ func (f *Future[T]) run(l *Loop) {
 		l.callback++
 		taskFunc(func() { listener(value, err) }).run(l)
 	}
-	f.notifying = false
-	f.mu.Unlock()
 }
 
-// homes is the home of a combined future: it lives with the first, and needs them all.
-type homes []home
-
-func (h homes) post(t task) bool { return len(h) > 0 && h[0].post(t) }
-func (h homes) inLoop() bool     { return slices.ContainsFunc(h, home.inLoop) }
-
-// combine returns a future whose cancellation cancels the parts.
-func combine[R, T any](parts []*Future[T]) *Future[R] {
-	parts = slices.Clone(parts)
-	var all homes
-	for _, part := range parts {
-		part.mu.Lock()
-		if part.home != nil {
-			all = append(all, part.home)
-		}
-		part.mu.Unlock()
+func (f *Future[T]) nextListener() func(T, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	listener := f.listeners[f.heard]
+	f.listeners[f.heard] = nil
+	if f.heard++; f.heard == len(f.listeners) {
+		f.listeners, f.heard = f.listeners[:0], 0
 	}
-	return &Future[R]{home: all, cancel: func() {
-		for _, part := range parts {
-			part.Cancel()
-		}
-	}}
-}
-
-// All returns a future that is settled once all of the given ones are. It has their values, in
-// order, and their errors joined. Cancelling it cancels them.
-func All[T any](futures ...*Future[T]) *Future[[]T] {
-	all := combine[[]T](futures)
-	values, errs := make([]T, len(futures)), make([]error, len(futures))
-	arrive := countdown(len(futures), func() { all.settle(values, errors.Join(errs...)) })
-	for i, f := range futures {
-		f.OnDone(func(value T, err error) {
-			values[i], errs[i] = value, err
-			arrive()
-		})
-	}
-	return all
-}
-
-// Any returns a future with the value of the first of the given ones to succeed, or with their
-// errors joined if none does. The others go on. Cancelling it cancels them.
-func Any[T any](futures ...*Future[T]) *Future[T] {
-	first := combine[T](futures)
-	errs := append(make([]error, len(futures)), errors.New("whorl: no future succeeded"))
-	fail := countdown(len(futures), func() { first.settle(*new(T), errors.Join(errs...)) })
-	for i, f := range futures {
-		f.OnDone(func(value T, err error) {
-			if errs[i] = err; err == nil {
-				first.settle(value, nil)
-			} else {
-				fail()
-			}
-		})
-	}
-	return first
-}
-
-// countdown returns a function whose n'th call, from any goroutine, calls last.
-func countdown(n int, last func()) func() {
-	if n == 0 {
-		last()
-	}
-	var calls atomic.Int64
-	return func() {
-		if calls.Add(1) == int64(n) {
-			last()
-		}
-	}
+	return listener
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"reflect"
 	"runtime"
 	"sync/atomic"
@@ -15,8 +14,11 @@ import (
 // after it returns. An error that one of them returns goes to the [ErrorHandler]s.
 //
 // The life cycle comes to every handler, once each and in this order, with nothing to pass on:
-// OnAdd, OnOpen, OnClose, OnRemove. A handler that is removed early misses what has not come yet,
-// except OnRemove.
+// OnAdd, OnOpen, OnClose, OnRemove. Each reaches the handlers from first to last. A handler that is
+// removed early misses what has not come yet, except OnRemove.
+//
+// Between OnOpen and OnClose, a stream's handlers see batches of OnRead, each ended by OnReadDone, and
+// then [InputClosed] if the peer ends its output. Other events and errors come as they arise.
 type Handler interface{}
 
 type (
@@ -112,7 +114,12 @@ type Stateful struct{ added atomic.Bool }
 func (s *Stateful) claim() bool { return !s.added.Swap(true) }
 
 // Named gives a handler the name by which a [Pipeline] knows it.
-func Named(name string, h Handler) Handler { return named{name, h} }
+func Named(name string, h Handler) Handler {
+	if inner, ok := h.(named); ok {
+		h = inner.handler
+	}
+	return named{name, h}
+}
 
 type named struct {
 	name    string
@@ -161,5 +168,5 @@ func describe(h Handler) string {
 	if adapter, ok := h.(interface{ function() any }); ok {
 		return runtime.FuncForPC(reflect.ValueOf(adapter.function()).Pointer()).Name()
 	}
-	return fmt.Sprintf("%T", h)
+	return reflect.TypeOf(h).String()
 }

@@ -1,8 +1,9 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/whorl-engine/whorl/bufpool"
 )
@@ -13,7 +14,19 @@ func (c *Context) FireRead(msg any) {
 	if held, ok := msg.(*bufpool.Held); ok {
 		msg = &held.Buf
 	}
-	c.ch.readAt(c.after(hookRead), msg)
+	next := c.next
+	if next == nil || next.reader == nil || c.state&removed|next.state&(busy|fresh) != 0 || c.ch.is(closing|dead) {
+		c.ch.readAt(c.after(hookRead), msg)
+		return
+	}
+	// This is readAt again, since a call less on each hop is worth it.
+	next.state |= busy
+	defer func() {
+		if next.state&busy != 0 {
+			next.crashed(recover())
+		}
+	}()
+	next.leave(next.reader.OnRead(next, msg))
 }
 
 // FireEvent passes an event to the next [EventHandler].
@@ -23,6 +36,7 @@ func (c *Context) FireEvent(event any) {
 }
 
 // FireError has the effect of returning err from a callback, for a timer or a future's listener.
+// Inside OnError it passes err on.
 func (c *Context) FireError(err error) {
 	c.checkedLoop()
 	c.raise(err)
@@ -31,26 +45,65 @@ func (c *Context) FireError(err error) {
 // readAt delivers msg to c, or to the end of the pipeline if that is nil. The same goes for eventAt
 // and errorAt.
 func (ch *Channel) readAt(c *Context, msg any) {
+	if c == nil || c.state&(busy|fresh) != 0 || ch.is(closing|dead) {
+		ch.readSlowly(c, msg)
+		return
+	}
+	// This is invoke, spelled out for the call that matters most.
+	c.state |= busy
+	defer c.contain()
+	c.leave(c.reader.OnRead(c, msg))
+}
+
+func (ch *Channel) readSlowly(c *Context, msg any) {
+	c = ready(c, hookRead)
+	incoming, isIncoming := msg.(*Incoming)
 	switch {
 	case ch.is(closing | dead):
 	case c != nil:
 		c.invoke(hookRead, msg)
+	case isIncoming:
+		incoming.admit(ch.loop())
+	case ch.loop().group.config.rig != nil:
+		ch.loop().group.config.rig.End.Message(msg)
 	default:
-		if incoming, ok := msg.(*Incoming); ok {
-			incoming.admit()
-			return
-		}
 		ch.fail(fmt.Errorf("whorl: no handler took a message of type %T", msg))
 	}
 }
 
+// ready returns the context that is to get what is bound for c. A handler may fire something from
+// its OnAdd or OnOpen, and those behind it must have had theirs before they get it.
+func ready(c *Context, hook hooks) *Context {
+	for c != nil && c.state&fresh != 0 {
+		c.ch.pipeline.introduce(c, hookAdd)
+		if c.ch.is(opened) {
+			c.ch.pipeline.introduce(c, hookOpen)
+		}
+		if c.state&removed == 0 {
+			break
+		}
+		c = c.after(hook)
+	}
+	return c
+}
+
+// introduce makes a life-cycle callback on the handlers up to last that have not had it.
+func (p *Pipeline) introduce(last *Context, hook hooks) {
+	for c := p.first; c != nil && last.told&hook == 0 && last.state&removed == 0; c = c.successor() {
+		c.once(hook)
+	}
+}
+
 func (ch *Channel) eventAt(c *Context, event any) {
-	if ch.is(dead) {
+	if c = ready(c, hookEvent); ch.is(dead) {
 		return
 	}
 	if c != nil {
 		c.invoke(hookEvent, event)
 		return
+	}
+	if rig := ch.loop().group.config.rig; rig != nil {
+		rig.End.Event(event)
 	}
 	switch event.(type) {
 	case Draining:
@@ -75,15 +128,15 @@ func (c *Context) raise(err error) {
 		return
 	}
 	first := c
-	if c.hooks&hookError == 0 || c.state&removed != 0 {
+	if c.hooks&hookError == 0 || c.state&(removed|handlingError) != 0 {
 		first = c.after(hookError)
 	}
 	c.ch.errorAt(first, &fault{err, c})
 }
 
 func (ch *Channel) errorAt(c *Context, f *fault) {
-	switch {
-	case ch.isOwnEnd(f.err):
+	switch c = ready(c, hookError); {
+	case ch.followsFromEnd(f.err):
 	case c != nil && !ch.is(dead):
 		c.invoke(hookError, f)
 	case f.source != nil:
@@ -91,6 +144,12 @@ func (ch *Channel) errorAt(c *Context, f *fault) {
 	default:
 		ch.fail(f.err)
 	}
+}
+
+// followsFromEnd reports whether err is only an echo of the channel's own end, as from work that
+// was cancelled by it. That is no news, and must not turn an orderly close into a reset.
+func (ch *Channel) followsFromEnd(err error) bool {
+	return ch.isOwnEnd(err) || ch.is(closing|dead) && (errors.Is(err, context.Canceled) || errors.Is(err, ch.cause))
 }
 
 // once makes a life-cycle callback without arguments, unless c has had it or is gone.
@@ -101,7 +160,10 @@ func (c *Context) once(hook hooks) {
 }
 
 func (c *Context) tell(hook hooks) {
-	if c.told |= hook; c.hooks&hook != 0 {
+	if c.told |= hook; c.hooks&^c.told&(hookAdd|hookOpen) == 0 {
+		c.state &^= fresh
+	}
+	if c.hooks&hook != 0 {
 		c.invoke(hook, nil)
 	}
 }
@@ -112,100 +174,4 @@ func (c *Context) retire() {
 	if c.told&hookAdd != 0 {
 		c.tell(hookRemove)
 	}
-}
-
-// A postponedCall is a callback that arose while its handler was in another.
-type postponedCall struct {
-	context *Context
-	hook    hooks
-	arg     Held
-}
-
-// invoke makes an inbound callback, now if the handler is not in one and else right after that.
-func (c *Context) invoke(hook hooks, arg any) {
-	if c.state&busy != 0 {
-		l := c.ch.loop()
-		l.postponed = append(l.postponed, postponedCall{c, hook, holdArgument(hook, arg)})
-		c.state |= behind
-		return
-	}
-	if c.call(hook, arg); c.state&behind != 0 {
-		c.catchUp()
-	}
-}
-
-// holdArgument keeps what a callback is to get. Only messages are lent; an event passes as it is.
-func holdArgument(hook hooks, arg any) Held {
-	if hook == hookRead {
-		return Hold(arg)
-	}
-	return Held{Msg: arg}
-}
-
-// catchUp makes the calls that were postponed for c, the oldest first.
-func (c *Context) catchUp() {
-	l := c.ch.loop()
-	for c.state&behind != 0 {
-		c.state &^= behind
-		var mine []postponedCall
-		l.postponed = slices.DeleteFunc(l.postponed, func(p postponedCall) bool {
-			if p.context == c {
-				mine = append(mine, p)
-			}
-			return p.context == c
-		})
-		for _, p := range mine {
-			if p.hook != hookRead || !c.ch.is(closing|dead) {
-				c.call(p.hook, p.arg.Msg)
-			}
-			p.arg.Release()
-		}
-	}
-}
-
-func (c *Context) call(hook hooks, arg any) {
-	c.state |= busy
-	defer func() {
-		if c.state&busy != 0 {
-			c.state &^= busy
-			c.ch.fail(panicked(recover()), "handler", describe(c.handler))
-		}
-	}()
-	var err error
-	if hook == hookRead {
-		err = c.reader.OnRead(c, arg)
-	} else {
-		err = c.callOther(hook, arg)
-	}
-	if err != nil {
-		c.raise(err) // while still busy, so that the handler's own OnError waits its turn
-	}
-	c.state &^= busy
-}
-
-func (c *Context) callOther(hook hooks, arg any) error {
-	switch h := c.handler; hook {
-	case hookEvent:
-		return h.(EventHandler).OnEvent(c, arg)
-	case hookReadDone:
-		return h.(ReadDoneHandler).OnReadDone(c)
-	case hookResume:
-		return h.(ResumeHandler).OnResume(c)
-	case hookAdd:
-		return h.(AddHandler).OnAdd(c)
-	case hookOpen:
-		return h.(OpenHandler).OnOpen(c)
-	case hookClose:
-		h.(CloseHandler).OnClose(c, c.ch.cause)
-	case hookRemove:
-		h.(RemoveHandler).OnRemove(c)
-	case hookCall:
-		arg.(func())()
-	case hookError:
-		f := arg.(*fault)
-		if f.err = h.(ErrorHandler).OnError(c, f.err); f.err != nil {
-			c.ch.errorAt(c.after(hookError), f)
-		}
-	}
-	return nil
 }

@@ -1,11 +1,6 @@
 package engine
 
-import (
-	"cmp"
-	"context"
-
-	"github.com/whorl-engine/whorl/internal/fifo"
-)
+import "context"
 
 const (
 	// A lane that holds laneLimit bytes pauses its channel until it is down to half.
@@ -18,9 +13,10 @@ const (
 // that is nil. It can stand anywhere in a pipeline and serve any number of channels.
 //
 // Each channel has a lane, in which its messages are worked on one at a time and in order. Other
-// messages and events, [InputClosed] among them, wait their turn in it. A full lane pauses the
-// channel. An error from f goes to the [ErrorHandler]s, and a panic fails the channel. Once the
-// channel closes, the messages that wait are dropped.
+// messages and events, [InputClosed] among them, and [BadInput] errors wait their turn in it. A full lane pauses the
+// channel, and a channel that has paused for its backlog stops the lane, so a peer that does not read
+// ties up no worker. An error from f goes to the [ErrorHandler]s, and a panic fails the channel. Once
+// the channel closes, the messages that wait are dropped.
 func Offload[T any](e *Executor, f func(w *Work, msg T) error) Handler { return offloaded[T]{e, f} }
 
 // A laneTemplate is a handler that a pipeline replaces with a lane of its own.
@@ -42,8 +38,8 @@ func (o offloaded[T]) takes(msg any) bool {
 func (o offloaded[T]) work(w *Work, msg any) error { return o.f(w, msg.(T)) }
 
 // Work is what an offloaded function has in place of a [Context]. What it does through it happens
-// on the loop, in order, from the function's place in the pipeline. It is valid until the function
-// returns. Its methods borrow their message, and wait while the channel's backlog is full.
+// on the loop, in order, from the function's place in the pipeline. It is for the function's own
+// goroutine, until it returns. Its methods borrow their message, and wait while too much is queued.
 type Work lane
 
 // Channel returns the channel that the work is for.
@@ -53,169 +49,83 @@ func (w *Work) Channel() *Channel { return w.c.ch }
 func (w *Work) Context() context.Context { return w.c.ch.Context() }
 
 // Write is [Context.Write].
-func (w *Work) Write(msg any) error { return w.pass(letterWrite, msg) }
-
-// FireRead is [Context.FireRead]. It fails if the channel is closing.
-func (w *Work) FireRead(msg any) error { return w.pass(letterRead, msg) }
-
-// Close is [Context.Close].
-func (w *Work) Close() { (*lane)(w).send(letter{kind: letterEnd, msg: Held{Msg: Close}}) }
-
-func (w *Work) pass(kind letterKind, msg any) error {
-	c, err := w.c.ch.reserve(context.Background(), kind, msg)
+func (w *Work) Write(msg any) error {
+	if w.closed {
+		return errClosed
+	}
+	c, err := w.c.ch.reserve(context.Background(), letterWrite, msg)
 	if err == nil {
 		(*lane)(w).send(c)
 	}
 	return err
 }
 
-// A lane is the handler that stands for an offloaded function in one pipeline. The loop hands its
-// worker a batch and gets it back by mail, so the two share nothing else and need no lock.
-type lane struct {
-	executor *Executor
-	worker   interface {
-		function() any
-		takes(msg any) bool
-		work(w *Work, msg any) error
+// FireRead is [Context.FireRead]. It fails if the channel is closing.
+func (w *Work) FireRead(msg any) error {
+	n := (*lane)(w)
+	if n.passed >= laneLimit {
+		delivered := make(marker)
+		n.send(letter{kind: letterEvent, msg: Held{Msg: delivered}})
+		select {
+		case <-delivered:
+		case <-w.Context().Done():
+		}
+		n.passed = 0
 	}
-	c   *Context
-	job *job
-
-	waiting fifo.Queue[letter]
-	bytes   int // of those and the batch
-	working bool
-	pausing bool
-	batch   []letter // the worker's, while working
-	next    int
-	results mailbox
-}
-
-func (n *lane) function() any { return n.worker.function() }
-
-func (n *lane) OnAdd(c *Context) error {
-	n.c, n.executor = c, cmp.Or(n.executor, c.ch.loop().group.executor)
+	if n.stopped() {
+		return errClosed
+	}
+	held := Hold(msg)
+	n.passed += held.cost()
+	n.send(letter{kind: letterRead, msg: held})
 	return nil
 }
 
-func (n *lane) OnRead(c *Context, msg any) error {
-	if !n.working && !n.worker.takes(msg) {
-		c.FireRead(msg)
-		return nil
-	}
-	n.add(letterRead, Hold(msg))
-	return nil
+// Close is [Context.Close]. The function gets no more of this channel's messages.
+func (w *Work) Close() {
+	w.closed = true
+	(*lane)(w).send(letter{kind: letterEnd, msg: Held{Msg: Close}})
 }
 
-func (n *lane) OnEvent(c *Context, event any) error {
-	if n.working {
-		n.add(letterEvent, Held{Msg: event})
-	} else {
-		c.FireEvent(event)
-	}
-	return nil
-}
-
-// OnRemove keeps new input from overtaking the messages that are still in the lane.
-func (n *lane) OnRemove(*Context) { n.advance() }
-
-func (n *lane) add(kind letterKind, msg Held) {
-	n.waiting.Push(letter{kind: kind, msg: msg})
-	n.bytes += msg.cost()
-	n.advance()
-}
-
-// advance starts the next batch, if there is one and the worker is free.
-func (n *lane) advance() {
-	ch := n.c.ch
-	for ch.is(closing|dead) && n.waiting.Len() > 0 {
-		dropped := n.waiting.Pop().msg
-		n.bytes -= dropped.cost()
-		dropped.Release()
-	}
-	if !n.working && (n.waiting.Len() > 0 || len(n.batch) > 0) {
-		for n.waiting.Len() > 0 && len(n.batch) < laneBatch {
-			n.batch = append(n.batch, n.waiting.Pop())
-		}
-		if n.job == nil {
-			n.job = n.executor.newJob(n.workOnBatch)
-		}
-		n.working = true
-		ch.addTokens(1)
-		n.executor.run(ch.loop(), n.job)
-	}
-	full := n.bytes >= laneLimit || n.pausing && n.bytes > laneLimit/2 || n.working && n.c.state&removed != 0
-	if full != n.pausing {
-		if n.pausing = full; full {
-			ch.addHandlerPause(1)
-		} else {
-			ch.addHandlerPause(-1)
-		}
-	}
-}
-
-// workOnBatch stops at an error, so that nothing more is done for a channel that it fails.
+// workOnBatch is the worker's part of a lane. It stops at an error, so that nothing more is done
+// for a channel that it fails, and rather than wait for a slow peer, which would tie a worker up.
 func (n *lane) workOnBatch() {
-	guarded(func() (err error) {
-		for err == nil && n.next < len(n.batch) {
+	n.passed = 0
+	guarded(func() error {
+		for {
 			n.next++
-			err = n.workOn(&n.batch[n.next-1])
+			err := n.workOn(&n.batch[n.next-1])
+			if err != nil || n.next == len(n.batch) || n.passed >= laneLimit || n.yields && n.c.ch.has(statusUnwritable) {
+				return err
+			}
 		}
-		return err
-	}, func(err error) { n.send(letter{kind: letterDone, msg: Held{Msg: err}}) })
+	}, func(err error) { n.send(letter{kind: letterDone, msg: Held{Msg: err, Owner: (*leftovers)(n)}}) })
+}
+
+// leftovers are the messages of a batch that its worker did not get to. They are released only if
+// the loop has stopped, and so cannot take them back.
+type leftovers lane
+
+func (n *leftovers) Release() {
+	for _, item := range n.batch[n.next:] {
+		item.msg.Release()
+	}
 }
 
 func (n *lane) workOn(item *letter) error {
 	msg := item.msg
 	item.msg, item.cost = Held{}, msg.cost()
-	stopped := n.c.ch.has(statusStopped)
-	if !stopped && (item.kind == letterEvent || !n.worker.takes(msg.Msg)) {
+	if item.kind == letterEvent || !n.worker.takes(msg.Msg) {
 		n.send(letter{kind: item.kind, msg: msg})
 		return nil
 	}
 	defer msg.Release()
-	if stopped {
+	if n.stopped() {
 		return nil
 	}
 	return n.worker.work((*Work)(n), msg.Msg)
 }
 
+func (n *lane) stopped() bool { return n.closed || n.c.ch.has(statusStopped) }
+
 func (n *lane) send(c letter) { n.results.send(n.c.ch.loop(), n, c) }
-
-func (n *lane) run(*Loop) { n.results.empty(n.open) }
-
-func (n *lane) open(result *letter) {
-	c, ch := n.c, n.c.ch
-	ch.loop().callback++
-	switch result.kind {
-	case letterRead:
-		ch.addBacklog(-result.cost)
-		ch.weigh()
-		ch.noteRead()
-		c.FireRead(result.msg.Msg)
-	case letterEvent:
-		c.FireEvent(result.msg.Msg)
-	case letterDone:
-		err, _ := result.msg.Msg.(error)
-		n.batchDone(err)
-	default:
-		ch.takeMail()
-		ch.obey(c.prev, result)
-	}
-}
-
-func (n *lane) batchDone(err error) {
-	for _, item := range n.batch[:n.next] {
-		n.bytes -= item.cost
-	}
-	left := copy(n.batch, n.batch[n.next:])
-	clear(n.batch[left:])
-	n.batch, n.next = n.batch[:left], 0
-	if isPanic(err) {
-		n.c.ch.fail(err, "handler", describe(n))
-	} else {
-		n.c.raise(err)
-	}
-	n.working = false
-	n.advance()
-	n.c.ch.addTokens(-1)
-}

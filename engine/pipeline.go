@@ -72,8 +72,21 @@ func (p *Pipeline) Remove(name string) error {
 	return nil
 }
 
-// Get returns the place of the named handler, or nil.
+// Get returns the place of the handler whose [Context.Name] is name, or nil.
 func (p *Pipeline) Get(name string) *Context {
+	if c := p.known(name); c != nil {
+		return c
+	}
+	for c := p.first; c != nil; c = c.next {
+		if c.Name() == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// known is Get among the handlers that have a name already.
+func (p *Pipeline) known(name string) *Context {
 	p.ch.loop().check()
 	for c := p.first; c != nil && name != ""; c = c.next {
 		if c.name == name {
@@ -96,6 +109,7 @@ func Find[T any](p *Pipeline) (handler T, c *Context) {
 
 // Names returns the names of the handlers, from first to last.
 func (p *Pipeline) Names() []string {
+	p.ch.loop().check()
 	var names []string
 	for c := p.first; c != nil; c = c.next {
 		names = append(names, c.Name())
@@ -111,12 +125,24 @@ func (c *Context) Name() string {
 	if p := c.Pipeline(); c.name == "" {
 		base := describe(c.handler)
 		name := base
-		for n := 2; p.Get(name) != nil; n++ {
+		for n := 2; p.known(name) != nil; n++ {
 			name = base + "#" + strconv.Itoa(n)
 		}
 		c.name = name
 	}
 	return c.name
+}
+
+// Next returns the place of the handler behind this one, or nil if there is none.
+func (c *Context) Next() *Context {
+	c.checkedLoop()
+	return c.successor()
+}
+
+// Opened reports whether the channel has opened, which it has not while its [Init] runs.
+func (c *Context) Opened() bool {
+	c.checkedLoop()
+	return c.ch.is(opened)
 }
 
 func (p *Pipeline) missing(name string) error {
@@ -139,8 +165,7 @@ func (p *Pipeline) insert(after *Context, handlers []Handler, old *Context) erro
 	added := make([]*Context, 0, 8)
 	for _, h := range handlers {
 		c, err := p.newContext(h)
-		if err == nil && c.name != "" && (!slices.Contains([]*Context{nil, old}, p.Get(c.name)) ||
-			slices.ContainsFunc(added, func(other *Context) bool { return other.name == c.name })) {
+		if err == nil && p.clashes(c.name, added, old) {
 			err = fmt.Errorf("whorl: a handler is already named %q", c.name)
 		}
 		if err != nil {
@@ -151,9 +176,13 @@ func (p *Pipeline) insert(after *Context, handlers []Handler, old *Context) erro
 	if old != nil {
 		p.unlink(old)
 	}
+	after = p.pastStreamer(after)
 	for _, c := range added {
 		p.link(c, after)
 		after = c
+	}
+	if old != nil && len(added) > 0 {
+		old.next, old.state = after, old.state|replaced
 	}
 	for _, c := range added {
 		c.once(hookAdd)
@@ -167,6 +196,14 @@ func (p *Pipeline) insert(after *Context, handlers []Handler, old *Context) erro
 		old.retire()
 	}
 	return nil
+}
+
+// clashes reports whether name would be taken, with the given handlers added and old removed.
+func (p *Pipeline) clashes(name string, added []*Context, old *Context) bool {
+	if owner := p.known(name); owner != nil && owner != old {
+		return true
+	}
+	return name != "" && slices.ContainsFunc(added, func(c *Context) bool { return c.name == name })
 }
 
 func (p *Pipeline) newContext(h Handler) (*Context, error) {
@@ -183,69 +220,9 @@ func (p *Pipeline) newContext(h Handler) (*Context, error) {
 	if stateful, ok := h.(interface{ claim() bool }); ok && !stateful.claim() {
 		return nil, fmt.Errorf("whorl: %s keeps state for one channel and is in use: make a new one for each", describe(h))
 	}
+	if c.hooks&(hookAdd|hookOpen) != 0 {
+		c.state = fresh
+	}
 	c.reader, _ = h.(ReadHandler)
 	return c, nil
-}
-
-// links returns the two pointers that join prev and next, either of which may be nil.
-func (p *Pipeline) links(prev, next *Context) (forward, back **Context) {
-	forward, back = &p.first, &p.last
-	if prev != nil {
-		forward = &prev.next
-	}
-	if next != nil {
-		back = &next.prev
-	}
-	return forward, back
-}
-
-func (p *Pipeline) link(c, after *Context) {
-	forward, _ := p.links(after, nil)
-	c.prev, c.next = after, *forward
-	_, back := p.links(nil, c.next)
-	*forward, *back = c, c
-	p.ch.hooks |= c.hooks
-}
-
-// unlink leaves c its prev, by which it still finds its place.
-func (p *Pipeline) unlink(c *Context) {
-	forward, back := p.links(c.prev, c.next)
-	*forward, *back = c.next, c.prev
-	c.state |= removed
-}
-
-// broadcast makes a callback on every handler that has it, from first to last.
-func (p *Pipeline) broadcast(hook hooks, call func(c *Context)) {
-	if p.ch.hooks&hook == 0 {
-		return
-	}
-	for c := nextWith(p.first, hook); c != nil; c = c.after(hook) {
-		call(c)
-	}
-}
-
-// nextWith returns the first context from c on that has the hook.
-func nextWith(c *Context, hook hooks) *Context {
-	for c != nil && c.hooks&hook == 0 {
-		c = c.next
-	}
-	return c
-}
-
-// prevWith returns the first context from c back that has the hook and is still in the pipeline.
-func prevWith(c *Context, hook hooks) *Context {
-	for c != nil && (c.hooks&hook == 0 || c.state&removed != 0) {
-		c = c.prev
-	}
-	return c
-}
-
-// after returns the next context that has the hook. For one that was removed, that is counted from
-// the nearest handler before it that remains, so it takes in whatever has been put in its place.
-func (c *Context) after(hook hooks) *Context {
-	if c.state&removed == 0 {
-		return nextWith(c.next, hook)
-	}
-	forward, _ := c.ch.pipeline.links(prevWith(c, ^hooks(0)), nil)
-	return nextWith(*forward, hook)
 }

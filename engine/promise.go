@@ -6,7 +6,7 @@ var errPromiseUsed = errors.New("whorl: the promise has a result already; Reset 
 
 // A Promise is a future for output that its caller owns and can reuse, so that following each write
 // allocates nothing. It succeeds once the kernel has everything that was written up to it, which is
-// not to say that the peer has. The zero value is ready.
+// not to say that the peer has. It follows one write or flush at a time. The zero value is ready.
 type Promise struct{ Future[struct{}] }
 
 // Reset makes a promise that has its result ready for another use, without its listeners. It may be

@@ -76,6 +76,7 @@ func (l *Loop) runTasks() {
 		}
 		l.worked = true
 		l.callback++
+		l.tally.tasks++
 		t.run(l)
 	}
 }
@@ -87,7 +88,7 @@ func Submit[T any](l *Loop, f func() (T, error)) *Future[T] {
 	var value T
 	err := l.Execute(func() {
 		if result.commit() {
-			guarded(func() (err error) { value, err = f(); return err }, func(err error) { result.settle(value, err) })
+			guarded(func() (err error) { value, err = f(); return err }, func(err error) { result.settleOn(l, value, err) })
 		}
 	})
 	if err != nil {

@@ -92,7 +92,7 @@ func (t *Timer) Reset(delay time.Duration) bool {
 }
 
 // Stop cancels the timer, and reports whether it was pending. If so, its function will not be
-// started again.
+// called again, though from another goroutine a periodic run that has come due may still go ahead.
 func (t *Timer) Stop() bool {
 	pending := t.due.Swap(notDue) != notDue
 	if pending {
