@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"net"
 
 	"github.com/whorl-engine/whorl/engine"
@@ -17,12 +16,19 @@ func main() {
 	to := flag.String("to", "", "`host:port` to relay to")
 	flag.Parse()
 	serve.Check(checkTarget(*to))
+	serve.Run(engine.Config{}, "tcp", pipeline(*to))
+}
 
+func pipeline(to string) engine.Init {
 	forward := engine.OnOpen(func(c *engine.Context) error {
-		relay.Dial(c, "tcp", *to, nil, nil).Done().OnDone(logFailedDial)
+		relay.Dial(c, "tcp", to, nil, nil).Done().OnDone(func(_ relay.Counts, err error) {
+			if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+				c.Report(err)
+			}
+		})
 		return nil
 	})
-	serve.Run(engine.Config{}, "tcp", func(p *engine.Pipeline) { p.AddLast(forward) })
+	return func(p *engine.Pipeline) { p.AddLast(forward) }
 }
 
 func checkTarget(to string) error {
@@ -34,10 +40,4 @@ func checkTarget(to string) error {
 		return fmt.Errorf("-to must be HOST:PORT, not %q", to)
 	}
 	return nil
-}
-
-func logFailedDial(_ relay.Counts, err error) {
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		slog.Warn("cannot reach the target", "error", err)
-	}
 }
