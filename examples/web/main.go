@@ -9,6 +9,7 @@ import (
 	"github.com/whorl-engine/whorl/codec/http1"
 	"github.com/whorl-engine/whorl/codec/tlscodec"
 	"github.com/whorl-engine/whorl/codec/web"
+	"github.com/whorl-engine/whorl/codec/websocket"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/examples/internal/serve"
 )
@@ -25,6 +26,11 @@ func echo(w *web.Reply, r *web.Request) error {
 	return r.OnBody(w.WriteBuf, nil)
 }
 
+// echoMessages is the pipeline of a WebSocket connection.
+func echoMessages(p *engine.Pipeline) {
+	p.AddLast(engine.OnRead(func(c *engine.Context, m *websocket.Message) error { return c.Write(m) }))
+}
+
 func main() {
 	cert := flag.String("cert", "", "`file` with a certificate chain in PEM, to serve HTTPS")
 	key := flag.String("key", "", "`file` with the certificate's key")
@@ -32,6 +38,7 @@ func main() {
 	flag.Parse()
 
 	routes := web.Routes{"/": hello, "/echo": echo}
+	routes["/ws"] = websocket.Handler(echoMessages, &websocket.Config{MaxMessage: 16 << 20, Compression: true})
 	if *dir != "" {
 		root, err := os.OpenRoot(*dir)
 		serve.Check(err)
