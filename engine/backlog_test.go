@@ -191,6 +191,26 @@ func TestWaitingGoroutineDoesNotCostAHandlerItsWrite(t *testing.T) {
 	})
 }
 
+func TestUnreadWriteOfAWorkerDoesNotCostAHandlerItsWrite(t *testing.T) {
+	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
+		working, write, written := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+		conn, c := b.Open(b.Group(engine.Config{}), narrowWire(lowCap), engine.Offload(nil, func(w *engine.Work, _ *bufpool.Buf) error {
+			close(working)
+			<-write
+			written <- w.Write(wireNoise()[10:miB])
+			return nil
+		}))
+		putWire(t, conn, []byte("x"))
+		testbed.Receive(t, working)
+		require.NoError(t, testbed.On(t, c, func() error {
+			close(write)
+			return errors.Join(<-written, c.Write(wireNoise()[:10]))
+		}))
+		assert.Equal(t, lowCap.MaxBacklog, c.Channel().Limits().MaxBacklog)
+		wantWire(t, conn, wireNoise()[:miB])
+	})
+}
+
 func TestAnotherLoopNeverWaitsForRoom(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		conn, c := openStalled(b, b.Group(engine.Config{}), lowCap, miB)

@@ -54,6 +54,7 @@ const (
 	draining            // Draining has been sent
 	closeWhenDone       // close once no token is out
 	failWhenDone        // or send what is owed, and then reset
+	closeAsked          // an EndHandler may be holding it back
 	outputEnding        // no more writes are taken
 	outputEnded         // the FIN is on its way
 	closing             // input is discarded too
@@ -111,6 +112,7 @@ type extras struct {
 type shared struct {
 	closed  Future[struct{}]
 	dropped atomic.Int64
+	surplus atomic.Int64
 
 	mu     sync.Mutex
 	attrs  map[any]any

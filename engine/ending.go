@@ -120,6 +120,7 @@ func (ch *Channel) endFrom(c *Context, how Ending) error {
 	}
 	told := hookEnd
 	if how == Close {
+		ch.flags |= closeAsked
 		ch.watchClose() // the handler may wait for a peer that never answers
 	} else {
 		told = toldCloseWrite

@@ -214,6 +214,30 @@ func TestGoodbyeAfterCloseWriteDoesNotCostTheQueue(t *testing.T) {
 	})
 }
 
+// lastWord holds a Close back, and refuses writes meanwhile.
+type lastWord struct{ c *engine.Context }
+
+func (*lastWord) OnWrite(*engine.Context, any) error { return net.ErrClosed }
+
+func (w *lastWord) OnEnd(c *engine.Context, _ engine.Ending) error {
+	w.c = c
+	return nil
+}
+
+func TestWriteRefusedWhileACloseIsHeldBackIsNoFailure(t *testing.T) {
+	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
+		holder := new(lastWord)
+		conn, c := b.Open(b.Group(engine.Config{}), nil, holder)
+		testbed.Do(t, c, func() {
+			assert.NoError(t, c.Close())
+			assert.ErrorIs(t, c.Write("late"), net.ErrClosed)
+			assert.NoError(t, holder.c.Close())
+		})
+		wantWireEOF(t, conn)
+		assert.Empty(t, b.Log.String())
+	})
+}
+
 func TestAbortResetsQuietlyAndGivesItsCause(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
 		reason, causes := errors.New("reason"), make(chan error, 1)

@@ -102,5 +102,5 @@ func (ch *Channel) isOwnEnd(err error) bool {
 	if r, ok := errors.AsType[*refusal](err); ok && r.ch == ch {
 		return true
 	}
-	return ch.is(closing|dead) && errors.Is(err, net.ErrClosed)
+	return ch.is(closeAsked|closing|dead) && errors.Is(err, net.ErrClosed)
 }

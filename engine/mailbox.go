@@ -10,6 +10,7 @@ import (
 type letter struct {
 	next    *letter
 	kind    letterKind
+	surplus bool // its cost is in shared.surplus too
 	msg     Held
 	cost    int // what it has added to the backlog
 	promise *Promise
@@ -80,14 +81,6 @@ func (c *letter) discard() *letter {
 	return next
 }
 
-// costsAtLeast reports whether the unread letters have added n to the backlog. Only the reader may ask.
-func (m *mailbox) costsAtLeast(n int) bool {
-	for c := m.top.Load(); c != nil && n > 0; c = c.next {
-		n -= c.cost
-	}
-	return n <= 0
-}
-
 // mail is a Channel as the reader of its own mailbox.
 type mail Channel
 
@@ -108,7 +101,7 @@ func (ch *Channel) takeMail() {
 
 // obey carries out a letter, with output starting at the context from.
 func (ch *Channel) obey(from *Context, c *letter) {
-	defer ch.discount(c.cost)
+	defer ch.discount(c)
 	switch c.kind {
 	case letterWrite:
 		var err error
@@ -132,31 +125,36 @@ func (ch *Channel) obey(from *Context, c *letter) {
 }
 
 // discount takes a letter's cost off the backlog, where what was made of it has taken its place.
-func (ch *Channel) discount(cost int) {
-	if backlog := ch.addBacklog(-cost); cost > 0 && backlog > ch.settings.limits.HighWater {
+func (ch *Channel) discount(c *letter) {
+	if backlog := ch.addBacklog(-c.cost); c.cost > 0 && backlog > ch.settings.limits.HighWater {
 		ch.extras().allowance = backlog
+	}
+	if c.surplus {
+		ch.sharedState().surplus.Add(-int64(c.cost))
 	}
 	ch.weigh()
 }
 
-// reserve holds a goroutine's message and counts it, once the backlog has room.
-func (ch *Channel) reserve(ctx context.Context, kind letterKind, msg any) (letter, error) {
-	if err := ch.awaitRoom(ctx, kind == letterWrite); err != nil {
+// reserve holds a goroutine's write and counts it, once the backlog has room.
+func (ch *Channel) reserve(ctx context.Context, msg any) (letter, error) {
+	if err := ch.awaitRoom(ctx); err != nil {
 		return letter{}, err
 	}
-	c := letter{kind: kind}
-	if kind == letterWrite {
-		c.msg = holdOutput(msg)
-	} else {
-		c.msg = Hold(msg)
-	}
+	c := letter{kind: letterWrite, msg: holdOutput(msg)}
 	if region, ok := c.msg.Msg.(*FileRegion); ok && region.err != nil {
 		ch.Abort(region.err)
 		return letter{}, region.err
 	}
 	c.cost = c.msg.cost()
-	if ch.addBacklog(c.cost) > ch.settings.limits.HighWater && !ch.has(statusUnwritable) {
+	highWater := ch.settings.limits.HighWater
+	if c.surplus = ch.Backlog()+c.cost > highWater; c.surplus {
+		ch.sharedState().surplus.Add(int64(c.cost)) // first, so the loop never sees the backlog without it
+	}
+	if ch.addBacklog(c.cost) > highWater && !ch.has(statusUnwritable) {
 		ch.status.Or(statusUnwritable)
 	}
 	return c, nil
 }
+
+// surplus returns how much of the backlog is in letters, past the high mark, that are still unread.
+func (ch *Channel) surplus() int { return int(ch.sharedState().surplus.Load()) }

@@ -53,7 +53,7 @@ func (w *Work) Write(msg any) error {
 	if w.closed {
 		return errClosed
 	}
-	c, err := w.c.ch.reserve(context.Background(), letterWrite, msg)
+	c, err := w.c.ch.reserve(context.Background(), msg)
 	if err == nil {
 		(*lane)(w).send(c)
 	}

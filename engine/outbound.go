@@ -122,7 +122,7 @@ func (c *Context) isExcused(backlog int) bool {
 			backlog = ch.out.bytes.Footprint()
 		}
 	}
-	return backlog-ch.extras().allowance <= ch.settings.limits.MaxBacklog
+	return backlog-ch.extras().allowance-ch.surplus() <= ch.settings.limits.MaxBacklog
 }
 
 func (ch *Channel) backlogError() error {

@@ -22,7 +22,7 @@ func (ch *Channel) WriteWith(ctx context.Context, msg any, p *Promise) error {
 	if err := p.bind(ch.loop()); err != nil {
 		return err
 	}
-	c, err := ch.reserve(ctx, letterWrite, msg)
+	c, err := ch.reserve(ctx, msg)
 	if err != nil {
 		return p.failWith(err)
 	}
@@ -32,10 +32,10 @@ func (ch *Channel) WriteWith(ctx context.Context, msg any, p *Promise) error {
 }
 
 // awaitRoom returns nil once a goroutine may add to the backlog.
-func (ch *Channel) awaitRoom(ctx context.Context, isOutput bool) error {
+func (ch *Channel) awaitRoom(ctx context.Context) error {
 	var room <-chan struct{}
 	for {
-		if ch.has(statusStopped) || isOutput && ch.has(statusRefusing) {
+		if ch.has(statusRefusing) {
 			return ch.closedErrorOffLoop()
 		}
 		if ch.Backlog() <= ch.writersLimit() {
@@ -117,7 +117,7 @@ func (ch *Channel) admitOn(l *Loop) error {
 	if excess <= 0 {
 		return nil
 	}
-	if l == ch.loop() && ch.kind == sock.Stream && (ch.admitted == l.callback || ch.mail.costsAtLeast(excess)) {
+	if l == ch.loop() && ch.kind == sock.Stream && (ch.admitted == l.callback || excess <= ch.surplus()) {
 		ch.admitted = l.callback
 		return nil
 	}
@@ -144,6 +144,9 @@ func (ch *Channel) Writable() bool { return !ch.has(statusUnwritable | statusRef
 
 // Backlog returns the size of the output that the kernel has yet to take, as [Limits] count it.
 func (ch *Channel) Backlog() int { return int(ch.backlog.Load()) }
+
+// Limits returns the limits that apply to the channel, with the defaults filled in.
+func (ch *Channel) Limits() Limits { return ch.settings.limits }
 
 // PauseRead stops the channel's input until ResumeRead, whatever its handlers do.
 func (ch *Channel) PauseRead() { ch.submit(letter{kind: letterPause}) }
