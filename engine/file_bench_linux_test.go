@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -44,14 +45,24 @@ func otherThreadsTime() int64 {
 	return process.Nano() - thread.Nano()
 }
 
+// withoutPacing keeps the timers of a host that defaults to BBR out of the figures.
+func withoutPacing(fd uintptr) error {
+	return unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+}
+
 // serveFile answers each byte with the file.
 func serveFile(b *testing.B, sender string, f *os.File, size int) net.Addr {
 	if sender != "io.Copy" {
-		region := regionOf(f, 0, size)
-		return testbed.New(b, engine.Backend(sender), "tcp").Serve(testbed.Handlers(
-			engine.OnRead(func(c *engine.Context, _ any) error { return c.Write(region) }))).Addr()
+		bed, region := testbed.New(b, engine.Backend(sender), "tcp"), regionOf(f, 0, size)
+		send := engine.OnRead(func(c *engine.Context, _ any) error { return c.Write(region) })
+		config := &engine.ListenConfig{Socket: engine.SocketOptions{Control: withoutPacing}}
+		return bed.Listen(bed.Group(engine.Config{}), testbed.Handlers(send), config).Addr()
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) { require.NoError(b, withoutPacing(fd)) })
+	}}
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(b.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(b, err)
 	b.Cleanup(func() { _ = listener.Close() })
 	go func() {
@@ -84,20 +95,30 @@ func fileFetcher(b *testing.B, server net.Addr, conns, size int) func() {
 		require.NoError(b, unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: server.(*net.TCPAddr).Port}))
 		sockets[i] = fd
 	}
-	room := make([]byte, 1<<20)
+	room, left, polled := make([]byte, 1<<20), make([]int, conns), make([]unix.PollFd, conns)
 	return func() {
-		for _, fd := range sockets {
+		for i, fd := range sockets {
+			left[i], polled[i] = size, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
 			if _, err := unix.Write(fd, room[:1]); err != nil {
 				b.Fatal(err)
 			}
 		}
-		for _, fd := range sockets {
-			for left := size; left > 0; {
-				n, _, err := unix.Recvfrom(fd, room, unix.MSG_TRUNC)
+		// Taking the replies in a fixed order would favour a server that sends them in another.
+		for waiting := conns; waiting > 0; {
+			if _, err := unix.Poll(polled, -1); err != nil {
+				continue // interrupted
+			}
+			for i := range polled {
+				if polled[i].Revents == 0 {
+					continue
+				}
+				n, _, err := unix.Recvfrom(sockets[i], room, unix.MSG_TRUNC)
 				if n <= 0 {
 					b.Fatal("the file was cut off: ", err)
 				}
-				left -= n
+				if left[i] -= n; left[i] == 0 {
+					waiting--
+				}
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // spliceThreshold is the size of a read that turns splicing on. Below it, a copy costs less.
-const spliceThreshold = 8 << 10
+const spliceThreshold = 16 << 10
 
 // A forwarder is the handler that writes one channel's input to the other.
 type forwarder struct {

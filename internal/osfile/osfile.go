@@ -18,6 +18,7 @@ type Shared struct {
 	*os.File
 	FD   uintptr
 	Size int64 // when it was shared
+	info os.FileInfo
 	refs atomic.Int32
 }
 
@@ -32,7 +33,7 @@ func Share(f *os.File) (*Shared, error) {
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is not a regular file", f.Name())
 	}
-	s := &Shared{Size: info.Size()}
+	s := &Shared{Size: info.Size(), info: info}
 	if err = control(f, func(fd uintptr) (err error) { s.FD, err = dupForReading(fd); return err }); err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Name(), err)
 	}

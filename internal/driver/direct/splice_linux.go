@@ -3,6 +3,7 @@ package direct
 import (
 	"os"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -28,9 +29,26 @@ func (c *Core) splice(id driver.ID, conn *Conn, pipe *driver.Pipe) *driver.Event
 		return nil
 	}
 	pipe.Len = n
-	conn.noteRead(n)
+	if conn.noteRead(n); n < pipeSize && !conn.Broken() {
+		c.lookForMore(id, conn)
+	}
 	c.current = driver.Event{ID: id, Kind: driver.Spliced, Pipe: pipe}
 	return &c.current
+}
+
+// lookForMore follows a short splice, which may have run out of the pipe's slots and not of data.
+// Mostly the socket is empty, and one peek says so where another attempt would take two calls.
+func (c *Core) lookForMore(id driver.ID, conn *Conn) {
+	var one byte
+	// unsafe: unix.Recvfrom allocates.
+	_, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(conn.FD), uintptr(unsafe.Pointer(&one)), 1, unix.MSG_PEEK|unix.MSG_DONTWAIT, 0, 0)
+	switch errno {
+	case 0, unix.EINTR:
+	case unix.EAGAIN:
+		conn.Flags &^= readable
+	default:
+		c.Fail(id, conn, errno) // even a peek collects the error
+	}
 }
 
 func spliceNow(from, to, limit int) (int, unix.Errno) {
