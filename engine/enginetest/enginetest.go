@@ -60,6 +60,7 @@ type Channel struct {
 	driver   *sim.Driver
 	ledger   *bufpool.Ledger
 	tail     tail
+	place    place
 	log      logText
 	finished bool
 }
@@ -86,11 +87,10 @@ func NewWith(t TB, config engine.Config, init engine.Init) *Channel {
 	}}
 	_, err := rig.Start(system, config, func(p *engine.Pipeline) {
 		ch.channel = p.Channel()
-		ch.tail.moveToEnd(p)
-		if ch.tail.c.SkipLinger(); init != nil {
+		ch.lastPlace().SkipLinger()
+		if _ = p.Remove(ch.place.c.Name()); init != nil {
 			init(p)
 		}
-		ch.tail.moveToEnd(p)
 	})
 	if err != nil {
 		t.Fatalf("enginetest: %v", err)
@@ -115,7 +115,8 @@ func (ch *Channel) Channel() *engine.Channel { return ch.channel }
 // Settle waits until the loop has nothing left to do.
 func (ch *Channel) Settle() { ch.driver.Settle() }
 
-// Do calls f on the loop, with a context at the end of the pipeline. A panic in f fails the test.
+// Do calls f on the loop, with a context at the end of the pipeline. That is the place of a
+// handler which does nothing, and which stays. A panic in f fails the test.
 func (ch *Channel) Do(f func(c *engine.Context)) {
 	ch.t.Helper()
 	if err := ch.do(func(c *engine.Context) error { f(c); return nil }); err != nil {
@@ -126,10 +127,25 @@ func (ch *Channel) Do(f func(c *engine.Context)) {
 func (ch *Channel) do(f func(c *engine.Context) error) error {
 	defer ch.Settle()
 	_, err := engine.Submit(ch.channel.Loop(), func() (none struct{}, err error) {
-		ch.tail.moveToEnd(ch.channel.Pipeline())
-		return none, f(ch.tail.c)
+		return none, f(ch.lastPlace())
 	}).Wait(context.Background())
 	return err
+}
+
+// A place is a handler that only gives the test a context.
+type place struct{ c *engine.Context }
+
+func (p *place) OnAdd(c *engine.Context) error {
+	p.c = c
+	return nil
+}
+
+// lastPlace leaves an earlier place where it is, so that its timers and its pause go on.
+func (ch *Channel) lastPlace() *engine.Context {
+	if c := ch.place.c; c == nil || c.Removed() || c.Next() != nil {
+		ch.channel.Pipeline().AddLast(&ch.place) // once the channel has closed, the old one will do
+	}
+	return ch.place.c
 }
 
 // Write writes messages from the end of the pipeline, in one callback. It stops at an error.

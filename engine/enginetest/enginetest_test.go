@@ -65,6 +65,19 @@ func TestHandlersAddedLaterComeBeforeTheEnd(t *testing.T) {
 	assert.Equal(t, []any{2, 3}, ch.Messages())
 }
 
+func TestWhatALateHandlersTimerFiresIsRecorded(t *testing.T) {
+	ch := enginetest.New(t)
+	ch.Do(func(c *engine.Context) {
+		c.Pipeline().AddLast(engine.OnOpen(func(c *engine.Context) error {
+			c.Schedule(time.Second, func() { c.FireRead("message"); c.FireEvent("event") })
+			return nil
+		}))
+	})
+	ch.Advance(time.Second)
+	assert.Equal(t, []any{"message"}, ch.Messages())
+	assert.Equal(t, []any{"event"}, ch.Events())
+}
+
 func TestWritePassesEveryHandler(t *testing.T) {
 	ch := enginetest.New(t, engine.OnWrite(func(c *engine.Context, n int) error { return c.Write(fmt.Sprint(n, ";")) }))
 	require.NoError(t, ch.Write(1, 2))

@@ -36,39 +36,12 @@ func take(mu *sync.Mutex, list *[]any) (taken []any) {
 	return taken
 }
 
-// TailName is the name of the handler by which a test channel records what reaches the end of its
-// pipeline. It makes way for handlers that are added behind it.
-const TailName = "enginetest"
-
+// A tail records what reaches the end of the pipeline.
 type tail struct {
-	c *engine.Context
-
 	mu       sync.Mutex
 	messages []any
 	events   []any
 	held     []engine.Held
-}
-
-// moveToEnd reports whether the tail was not there already.
-func (t *tail) moveToEnd(p *engine.Pipeline) bool {
-	if t.c != nil && !t.c.Removed() && t.c.Next() == nil {
-		return false
-	}
-	_ = p.Remove(TailName) // it is missing at first, and after the close
-	if p.AddLast(engine.Named(TailName, t)) != nil {
-		return false
-	}
-	t.c = p.Get(TailName)
-	return true
-}
-
-func (t *tail) OnRead(c *engine.Context, msg any) error {
-	if t.moveToEnd(c.Pipeline()) || c.Removed() {
-		c.FireRead(msg)
-	} else {
-		t.Message(msg)
-	}
-	return nil
 }
 
 func (t *tail) Message(msg any) {
@@ -78,16 +51,10 @@ func (t *tail) Message(msg any) {
 	t.held, t.messages = append(t.held, held), append(t.messages, held.Msg)
 }
 
-func (*tail) Event(any) {}
-
-func (t *tail) OnEvent(c *engine.Context, event any) error {
-	if !t.moveToEnd(c.Pipeline()) && !c.Removed() {
-		t.mu.Lock()
-		t.events = append(t.events, event)
-		t.mu.Unlock()
-	}
-	c.FireEvent(event)
-	return nil
+func (t *tail) Event(event any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.events = append(t.events, event)
 }
 
 func (t *tail) release() {
