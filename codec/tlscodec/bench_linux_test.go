@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -29,8 +30,10 @@ import (
 )
 
 // The benchmarks run the server in a child, since a locked loop and the goroutines of package net
-// would otherwise take turns on the same processors. Give -cpu 1 on a machine with two.
+// would otherwise take turns on the same processors.
 const serverVariable = "TLSCODEC_BENCHMARK_SERVER"
+
+var serverCPUs = flag.String("server-cpus", "", "run the benchmarks' server under taskset, on this `list`")
 
 func BenchmarkChild(b *testing.B) {
 	switch os.Getenv(serverVariable) {
@@ -76,6 +79,9 @@ func cpuTime() time.Duration {
 // startServer returns the child's first report, a client's configuration, and a way to more reports.
 func startServer(b *testing.B, kind string) (first report, config *tls.Config, ask func() report) {
 	cmd := exec.Command(os.Args[0], "-test.run=^$", "-test.bench=^BenchmarkChild$")
+	if *serverCPUs != "" {
+		cmd = exec.Command("taskset", append([]string{"-c", *serverCPUs}, cmd.Args...)...)
+	}
 	cmd.Env = append(os.Environ(), serverVariable+"="+kind, fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
 	questions, answers := must(cmd.StdinPipe()), json.NewDecoder(must(cmd.StdoutPipe()))
 	require.NoError(b, cmd.Start())

@@ -99,12 +99,3 @@ func release(b **bufpool.Held) {
 		*b = nil
 	}
 }
-
-// appendTo adds p to a buffer that is taken when first needed.
-func (h *handler) appendTo(b **bufpool.Held, p []byte) {
-	const leastSize = 1 << 10
-	if *b == nil {
-		*b = h.c.Alloc(max(len(p), leastSize))
-	}
-	_, _ = (*b).Write(p)
-}

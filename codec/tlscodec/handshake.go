@@ -39,7 +39,7 @@ func (h *handler) handshakeInput(p []byte) {
 		return
 	}
 	hs.heard = true
-	if h.appendTo(&h.unread, p); h.unread.Len() > handshakeInputLimit {
+	if h.keep(p); h.unread.Len() > handshakeInputLimit {
 		h.c.PauseRead()
 	}
 	h.continueHandshake()
@@ -86,6 +86,8 @@ func (h *handler) stepDone(finished bool, err error) error {
 		_ = h.emit() // a failure has ended the channel
 		h.continueHandshake()
 	}
+	// Now, since other steps may take the loop's processor. The peer can compute while they do.
+	_ = h.c.Flush(nil)
 	return nil
 }
 
@@ -94,8 +96,8 @@ func (h *handler) establish() {
 	if early := t.in; len(early) > 0 {
 		later := h.unread
 		h.unread = nil
-		if h.appendTo(&h.unread, early); later != nil {
-			h.appendTo(&h.unread, later.Bytes())
+		if h.keep(early); later != nil {
+			h.keep(later.Bytes())
 			later.Release()
 		}
 	}
@@ -105,7 +107,7 @@ func (h *handler) establish() {
 	stateAttr.Set(h.c.Channel(), &state)
 	h.catchUp()
 	h.c.FireEvent(Established{&state})
-	if h.unread != nil || h.ending != open {
+	if h.unread != nil || h.ending != flowing {
 		// By way of OnResume, so that this is a batch of input like any other, with its OnReadDone.
 		h.c.PauseRead()
 		h.c.ResumeRead()

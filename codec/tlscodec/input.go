@@ -23,7 +23,7 @@ type input struct {
 type ending uint8
 
 const (
-	open        ending = iota
+	flowing     ending = iota
 	socketEOF          // follows what is unread
 	closeNotify        // has been read
 	passedOn
@@ -38,12 +38,20 @@ func (h *handler) OnRead(_ *engine.Context, msg any) error {
 	case h.handshake != nil:
 		h.handshakeInput(in.Bytes())
 	case h.unread != nil:
-		h.appendTo(&h.unread, in.Bytes())
+		h.keep(in.Bytes())
 		h.resume()
 	default:
 		h.decrypt(in)
 	}
 	return nil
+}
+
+// keep adds p to the unread ciphertext.
+func (h *handler) keep(p []byte) {
+	if h.unread == nil {
+		h.unread = h.c.Alloc(len(p))
+	}
+	_, _ = h.unread.Write(p)
 }
 
 func (h *handler) OnResume(*engine.Context) error {
@@ -66,32 +74,53 @@ func (h *handler) resume() {
 
 // decrypt passes on the plaintext of in, and keeps what a pause leaves of it.
 func (h *handler) decrypt(in *bufpool.Buf) {
-	for in.Len() > 0 && h.ending < closeNotify && !h.failed {
-		if h.c.Paused() {
-			h.unread = in.Hold()
-			return
+	for more := true; more && h.ending < closeNotify && !h.failed; {
+		switch {
+		case h.c.Paused():
+			h.unread, more = in.Hold(), false
+		case h.transport.given == 0 && in.Len() <= batchSize:
+			h.decryptInPlace(in)
+			more = false
+		default:
+			h.decryptBatch(in)
+			more = in.Len() > 0
 		}
-		h.decryptBatch(in)
 	}
 	h.passEnd()
 }
 
+// decryptInPlace needs no buffer, since crypto/tls has copied a record by the time it returns the
+// plaintext, which is shorter. in must start with a record.
+func (h *handler) decryptInPlace(in *bufpool.Buf) {
+	records := in.Mutable()
+	size, _, err := h.open(records, records)
+	in.Truncate(size)
+	h.deliver(in, err)
+}
+
 func (h *handler) decryptBatch(in *bufpool.Buf) {
-	t := &h.transport
-	// Plaintext is shorter than its record. With room for all of it, none stays in crypto/tls.
-	plain := h.c.Alloc(min(t.given+in.Len(), batchSize))
+	plain := h.c.Alloc(min(h.transport.given+in.Len(), batchSize))
 	defer plain.Release()
-	room, size := plain.Spare(0), 0
-	var err error
-	for t.in = in.Bytes(); err == nil && len(t.in) > 0 && len(room)-size >= min(t.given+len(t.in), maxPlaintext); {
+	size, consumed, err := h.open(plain.Spare(0), in.Bytes())
+	in.Discard(consumed)
+	plain.Commit(size)
+	h.deliver(&plain.Buf, err)
+}
+
+// open decrypts for as long as dst has room for a whole record, so that none stays in crypto/tls.
+func (h *handler) open(dst, records []byte) (size, consumed int, err error) {
+	t := &h.transport
+	for t.in = records; err == nil && len(t.in) > 0 && len(dst)-size >= min(t.given+len(t.in), maxPlaintext); {
 		var n int
-		n, err = h.conn.Read(room[size:])
+		n, err = h.conn.Read(dst[size:])
 		size += n
 	}
-	in.Discard(in.Len() - len(t.in))
-	t.in = nil
-	plain.Commit(size)
+	consumed, t.in = len(records)-len(t.in), nil
+	return size, consumed, err
+}
 
+// deliver passes on plaintext, and acts on the error that came after it.
+func (h *handler) deliver(plain *bufpool.Buf, err error) {
 	switch {
 	case err == nil || errors.Is(err, errNoInput):
 		err = nil
@@ -101,8 +130,8 @@ func (h *handler) decryptBatch(in *bufpool.Buf) {
 	default:
 		h.holding = true // the alert has been sealed, and nothing can follow it
 	}
-	if size > 0 {
-		h.c.FireRead(&plain.Buf)
+	if plain.Len() > 0 {
+		h.c.FireRead(plain)
 	}
 	if err != nil {
 		h.fail(fmt.Errorf("tlscodec: %w", err))
@@ -110,7 +139,7 @@ func (h *handler) decryptBatch(in *bufpool.Buf) {
 }
 
 func (h *handler) socketEnded() {
-	if h.ending != open || h.failed {
+	if h.ending != flowing || h.failed {
 		return
 	}
 	if h.ending = socketEOF; h.handshake == nil {
@@ -123,7 +152,7 @@ func (h *handler) socketEnded() {
 
 // passEnd tells the handlers of the end of the input, once they have had all that came before it.
 func (h *handler) passEnd() {
-	if h.ending == open || h.ending == passedOn || h.failed || h.unread != nil || h.c.Paused() {
+	if h.ending == flowing || h.ending == passedOn || h.failed || h.unread != nil || h.c.Paused() {
 		return
 	}
 	cut := h.ending == socketEOF

@@ -11,6 +11,8 @@ import (
 const (
 	// ownRecord is the size from which a write is not worth copying to share a record with the next.
 	ownRecord = 4 << 10
+	// usualTurn is room for the small writes of most turns.
+	usualTurn = 1 << 10
 	// heldOverhead is what a held write counts for on top of its bytes.
 	heldOverhead = 128
 	// keyUpdateBacklog is how many bytes of replies to key updates may wait for the next write.
@@ -35,7 +37,7 @@ type request struct {
 	how     engine.Ending
 }
 
-func (h *handler) OnWrite(c *engine.Context, msg any) error {
+func (h *handler) OnWrite(_ *engine.Context, msg any) error {
 	b, ok := msg.(*bufpool.Buf)
 	if !ok {
 		return fmt.Errorf("tlscodec: no handler encodes a message of type %T", msg)
@@ -76,7 +78,7 @@ func (h *handler) write(p []byte) error {
 	}
 	if h.unsealed != nil {
 		n := min(len(p), maxPlaintext-h.unsealed.Len())
-		h.appendTo(&h.unsealed, p[:n])
+		_, _ = h.unsealed.Write(p[:n])
 		if p = p[n:]; len(p) == 0 {
 			return nil
 		}
@@ -87,7 +89,8 @@ func (h *handler) write(p []byte) error {
 	if len(p) >= ownRecord {
 		return h.seal(p)
 	}
-	h.appendTo(&h.unsealed, p)
+	h.unsealed = bufpool.Get(max(len(p), usualTurn)) // not worth charging to the channel for one turn
+	_, _ = h.unsealed.Write(p)
 	return nil
 }
 

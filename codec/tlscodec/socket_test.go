@@ -58,8 +58,10 @@ func (s socket) Read(p []byte) (int, error) {
 }
 
 func (s socket) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		n, err = s.Conn.Write(p[written:min(len(p), written+s.piece)])
+		written += n
 	}
 	return written, err
 }
