@@ -44,6 +44,7 @@ type client struct {
 	output
 	host   string // the default, once it has been needed
 	unsent int64  // of the body that is being written: -1 if that is chunked
+	bulky  bool   // a request that is unanswered may take long to arrive
 	open   bool   // a body is being written
 
 	asked    fifo.Queue[question]
@@ -64,6 +65,7 @@ type question struct {
 
 func (cl *client) OnAdd(c *engine.Context) error {
 	cl.c = c
+	c.SetPauseOnBacklog(false) // a server may answer before it takes more
 	return nil
 }
 
@@ -183,6 +185,7 @@ func (cl *client) endResponse() {
 	if cl.response.Close && cl.asked.Len() > 0 {
 		cl.c.Abort(errCutShort)
 	} else if cl.response.Close {
+		cl.c.SkipLinger() // the server has had its say, and needs no more of ours
 		_ = cl.c.Close()
 	}
 	cl.passDraining()
@@ -224,7 +227,7 @@ func (cl *client) setTimeout() {
 // expired spares a server that is still taking a request, or waiting for more of one.
 func (cl *client) expired() {
 	awaitsUs := cl.c.Paused() || cl.open && cl.asked.Len() == 1 && cl.c.Writable()
-	if cl.watch.progress(); !cl.watch.hasDelivered(cl.c) && !awaitsUs {
+	if cl.watch.progress(); !awaitsUs && (!cl.bulky || !cl.watch.hasDelivered(cl.c)) {
 		cl.c.Abort(errSilence)
 		return
 	}

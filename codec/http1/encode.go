@@ -60,6 +60,7 @@ func (cl *client) writeRequest(r *Request, from *call) error {
 	}
 	cl.batch, cl.open, cl.unsent = head, r.Length != 0, r.Length
 	cl.endHead(length, r.Length < 0)
+	cl.bulky = cl.bulky && cl.asked.Len() > 0 || cl.open || len(r.Body) > largestCopy
 	cl.asked.Push(question{
 		head: method == http.MethodHead, connect: method == http.MethodConnect, call: from,
 		upgrade: r.Header.Get("Upgrade") != nil, closes: r.Header.HasToken("Connection", "close"),

@@ -63,6 +63,16 @@ func (x *exchange) begin(followed bool) {
 	x.body.begin(r.ContentLength)
 }
 
+// isLastInput reports whether the client is sure to send nothing after this request. A body may be
+// followed by a stray CRLF, and under TLS there is close_notify.
+func (x *exchange) isLastInput() bool {
+	if !x.terms.closes || x.request.ContentLength != 0 || x.followed || x.waiting {
+		return false
+	}
+	_, first := engine.Find[engine.Handler](x.c.Pipeline())
+	return first == x.c
+}
+
 func (x *exchange) takePiece(piece *bufpool.Buf, last bool) {
 	if x.expecting = false; x.open != nil {
 		x.open.Body(piece, last, x.body.trailer)

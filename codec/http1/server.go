@@ -113,13 +113,13 @@ func (s *server) Decode(c *engine.Context, in *bufpool.Buf) error {
 	case x.body.state != noBody:
 		s.watch.progress()
 		err = x.body.step(in, &x.section, x.takePiece)
+	case x.replying:
+		x.waiting = true
+		c.PauseRead()
 	case b[0] == '\r' && len(b) == 1:
 		return bufpool.ErrShort
 	case b[0] == '\r' && b[1] == '\n': // some clients send one after a body
 		in.Discard(2)
-	case x.replying:
-		x.waiting = true
-		c.PauseRead()
 	default:
 		err = s.serve(in)
 	}
@@ -173,8 +173,8 @@ func (s *server) advance() {
 	}
 	switch {
 	case x.closes || x.discarded > maxDiscard || s.token != nil:
-		if x.terms.closes && x.body.state == noBody && !x.followed && !x.waiting {
-			s.c.SkipLinger() // the client has said that it will send no more
+		if x.isLastInput() {
+			s.c.SkipLinger()
 		}
 		s.close()
 	case x.waiting:

@@ -15,15 +15,25 @@ func Offload(h Handler) Handler {
 			return h(w, r)
 		}
 		c := w.x.c
-		w, r = w.Detach()
-		go func() {
-			var err error = &engine.PanicError{} // stands if h calls runtime.Goexit
-			defer func() { w.x.proceed(err) }()
-			err = guard(func() error { return h(w, r) })
-		}()
+		w, _ = w.Detach()
+		go w.x.remote.serve(h)
 		c.HandOff()
 		return nil
 	}
+}
+
+func (m *remote) serve(h Handler) {
+	x := &m.exchange
+	var err error = &engine.PanicError{} // stands if h calls runtime.Goexit
+	defer func() {
+		if !m.passedOn {
+			x.proceed(err)
+		} else if err != nil {
+			x.report(err)
+			m.Abort(err)
+		}
+	}()
+	err = guard(func() error { return h(&x.reply, &m.request) })
 }
 
 // Detach hands the exchange over, so that the reply can come later and from anywhere. The results
@@ -34,6 +44,7 @@ func Offload(h Handler) Handler {
 func (w *Reply) Detach() (*Reply, *Request) {
 	from := w.x
 	if from.remote != nil {
+		from.remote.passedOn = true
 		return w, from.request
 	}
 	m := &remote{stream: w.stream, loop: from.c.Channel().Loop()}

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
+	"mime"
 	"net/http"
 	"net/url"
 	"os"
@@ -11,7 +13,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // Files returns a handler that serves the regular files beneath root, with ranges, conditional
@@ -21,7 +22,17 @@ import (
 // served by its index.html and is never listed. Files go by sendfile where the connection allows, and
 // the loop never waits for the disk.
 func Files(root *os.Root) Handler {
-	return Offload(func(w *Reply, r *Request) error {
+	cached := newCachedOpener(root)
+	_ = mime.TypeByExtension(".html") // the first call reads the system's tables
+	offLoop := Offload(func(w *Reply, r *Request) error {
+		name := fileName(r)
+		f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO would wait for a writer
+		if err != nil {
+			return openError(err)
+		}
+		return serveFile(w, r, f, name)
+	})
+	return func(w *Reply, r *Request) error {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			w.SetHeader("Allow", "GET, HEAD")
 			return Error(http.StatusMethodNotAllowed, "")
@@ -30,22 +41,18 @@ func Files(root *os.Root) Handler {
 		if !fs.ValidPath(name) {
 			return errNotFound
 		}
-		f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO would wait for a writer
-		if err != nil {
-			return openError(err)
+		if !readsFile(w, r, name) {
+			if f := cached.open(name); f != nil {
+				return serveFile(w, r, f, name)
+			}
 		}
-		defer f.Close()
-		info, err := f.Stat()
-		switch {
-		case err != nil:
-			return err
-		case info.IsDir():
-			return redirectToDirectory(w, r)
-		case !info.Mode().IsRegular():
-			return errNotFound
-		}
-		return serveFile(w, r, f, name, info.Size(), info.ModTime())
-	})
+		return offLoop(w, r)
+	}
+}
+
+// readsFile reports whether serveFile would read the file itself: for its type, or for several ranges.
+func readsFile(w *Reply, r *Request, name string) bool {
+	return !w.typed && mime.TypeByExtension(path.Ext(name)) == "" || bytes.ContainsRune(r.Header.Get("Range"), ',')
 }
 
 func fileName(r *Request) string {
@@ -86,20 +93,28 @@ func redirectToDirectory(w *Reply, r *Request) error {
 
 var conditions = [...]string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"}
 
-func serveFile(w *Reply, r *Request, f *os.File, name string, size int64, modified time.Time) error {
+// serveFile closes f.
+func serveFile(w *Reply, r *Request, f *os.File, name string) error {
+	defer f.Close()
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return redirectToDirectory(w, r)
+	case !info.Mode().IsRegular():
+		return errNotFound
+	}
 	request := &http.Request{Method: r.Method, Header: http.Header{}}
-	for _, name := range conditions {
-		for value := range r.Header.Values(name) {
-			if before := request.Header.Get(name); before != "" {
-				request.Header.Set(name, before+", "+string(value))
-			} else {
-				request.Header.Set(name, string(value))
-			}
+	for _, condition := range conditions {
+		if value := r.Header.Get(condition); value != nil {
+			request.Header.Set(condition, string(value))
 		}
 	}
 	if strings.Count(request.Header.Get("Range"), ",") >= maxRanges {
 		request.Header.Del("Range")
 	}
+	size, modified := info.Size(), info.ModTime()
 	etag := `"` + strconv.FormatInt(modified.UnixNano(), 36) + "-" + strconv.FormatInt(size, 36) + `"`
 	out := &fileWriter{w: w, file: f, content: io.NewSectionReader(f, 0, size), header: http.Header{"Etag": {etag}}}
 	for field, value := range w.head.Fields.All() {

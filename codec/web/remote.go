@@ -20,6 +20,7 @@ type remote struct {
 	loop     *engine.Loop
 	task     func()
 	cancel   context.CancelCauseFunc
+	passedOn bool // by a handler under Offload, whose return then does not end the reply
 
 	// The loop's own.
 	stream httpseam.Stream // nil once it takes no more calls

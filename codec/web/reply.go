@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/codec/internal/httpseam"
-	"github.com/whorl-engine/whorl/engine"
 )
 
 // A Reply is the answer to one request. Send it whole with [Reply.Text], [Reply.JSON] or [Reply.Send],
@@ -28,13 +26,14 @@ type Reply struct {
 	view    bufpool.View
 	written int64
 	mistake error // of a method that returns no error
+	failure error // ended the reply, and has been dealt with
 	typed   bool  // there is a Content-Type
 	started bool
 	ended   bool
 }
 
 func (w *Reply) begin(s httpseam.Stream) {
-	w.stream, w.written, w.started, w.ended = s, 0, false, false
+	w.stream, w.written, w.failure, w.started, w.ended = s, 0, nil, false, false
 	w.pending, w.trailer = w.pending[:0], w.trailer[:0]
 	w.resetHead()
 }
@@ -162,134 +161,4 @@ func (w *Reply) Interim(status int, header Header) error {
 		return err
 	}
 	return w.result(w.stream.Interim(status, fields))
-}
-
-// Upgrade switches the connection to another protocol, and ends the reply. It sends status 101 with
-// the headers that were set, or to a CONNECT request status 200. Then, on the loop, init adds the new
-// handlers and the server leaves the pipeline, timeouts and all. They get whatever the client has
-// sent after the request's head.
-//
-// Unless the request is a CONNECT or asks for that protocol, the status is 426 instead. A version
-// other than HTTP/1 gets 505.
-func (w *Reply) Upgrade(protocol string, init engine.Init) error {
-	if err := w.checkUnstarted(); err != nil {
-		return err
-	}
-	r := w.x.request
-	if r.Method == http.MethodConnect {
-		return w.leave(&w.head, init)
-	}
-	w.SetHeader("Upgrade", protocol)
-	w.head.Fields = append(w.head.Fields, "Connection: Upgrade\r\n"...)
-	switch {
-	case r.Version >= HTTP2:
-	case r.Version < HTTP11 || !r.Header.HasToken("Connection", "upgrade") || !r.Header.HasToken("Upgrade", protocol):
-		return w.fail(Error(http.StatusUpgradeRequired, ""))
-	case r.ContentLength != 0 && !w.x.gathered:
-		return w.fail(Error(http.StatusBadRequest, "an upgrade request cannot have a body"))
-	default:
-		w.head.Status = http.StatusSwitchingProtocols
-	}
-	return w.leave(&w.head, init)
-}
-
-// Hijack is [Reply.Upgrade] with no checks and no reply: from here on all is up to the new handlers.
-// What has been written is sent first.
-func (w *Reply) Hijack(init engine.Init) error {
-	if w.written > 0 {
-		if err := w.Flush(); err != nil {
-			return err
-		}
-	}
-	return w.leave(nil, init)
-}
-
-func (w *Reply) leave(head *httpseam.Head, init engine.Init) error {
-	if err := w.check(); err != nil {
-		return err
-	}
-	if w.x.request.Version >= HTTP2 {
-		if !w.started {
-			w.resetHead()
-		}
-		return w.fail(Error(http.StatusHTTPVersionNotSupported, "this needs HTTP/1.1"))
-	}
-	if w.started, w.ended = true, true; head != nil {
-		head.Length, head.Bodiless = -1, true
-	}
-	return w.result(w.stream.Upgrade(head, init))
-}
-
-// Fail ends the reply as returning err from a handler does.
-func (w *Reply) Fail(err error) {
-	if w.ended {
-		if !errors.Is(err, w.mistake) {
-			w.x.report(err)
-		}
-		return
-	}
-	w.x.report(err)
-	if w.started || errors.Is(err, http.ErrAbortHandler) {
-		w.abort(err)
-		return
-	}
-	status, ok := errors.AsType[*StatusError](err)
-	if !ok || w.mistake != nil {
-		w.resetHead()
-		status = &StatusError{Status: http.StatusInternalServerError}
-	}
-	w.head.Fields.Delete("Content-Encoding")
-	w.head.Fields.Delete("Content-Type")
-	w.SetHeader("X-Content-Type-Options", "nosniff")
-	w.head.Length, w.typed, w.written, w.pending, w.trailer = -1, false, 0, w.pending[:0], w.trailer[:0]
-	_ = w.Text(status.Status, status.text()+"\n")
-}
-
-// Abort ends the reply so that the client can tell that it is incomplete, and logs nothing.
-func (w *Reply) Abort() {
-	if !w.ended {
-		w.abort(engine.ErrAborted)
-	}
-}
-
-func (w *Reply) abort(cause error) {
-	w.ended = true
-	w.stream.Abort(cause)
-}
-
-// fail is Fail for an error that the caller gets too, and that is not logged again if it comes back.
-func (w *Reply) fail(err error) error {
-	w.Fail(err)
-	w.mistake = err
-	return err
-}
-
-// check returns why the reply cannot go on.
-func (w *Reply) check() error {
-	switch {
-	case w.ended:
-		return cmp.Or(w.mistake, ErrEnded)
-	case w.mistake != nil:
-		return w.fail(w.mistake)
-	}
-	return nil
-}
-
-func (w *Reply) checkUnstarted() error {
-	if w.started {
-		w.note(errStarted)
-	}
-	return w.check()
-}
-
-// result takes the outcome of a call of the stream.
-func (w *Reply) result(err error) error {
-	if err == nil {
-		return nil
-	}
-	w.mistake = clientLeft(err)
-	if !w.ended {
-		w.abort(err)
-	}
-	return w.mistake
 }

@@ -150,7 +150,7 @@ func (w *Reply) Stream(produce func() (more bool, err error)) error {
 	}
 	x := w.x
 	for x.produce = produce; x.remote != nil && x.produce != nil; {
-		if err := cmp.Or(x.produceOnce(), w.mistake); err != nil {
+		if err := cmp.Or(x.produceOnce(), w.failure); err != nil || w.ended {
 			x.produce = nil
 			return err
 		}
@@ -161,7 +161,7 @@ func (w *Reply) Stream(produce func() (more bool, err error)) error {
 // End ends the reply. A handler's return does that too, so only a detached reply needs it.
 func (w *Reply) End() error {
 	if w.ended {
-		return w.mistake
+		return w.failure
 	}
 	h := &w.head
 	if h.Length >= 0 && w.written != h.Length && !w.bodiless() {
