@@ -49,7 +49,8 @@ func shareCalls(b *testing.B, goroutines int, call func() error) {
 	b.ResetTimer()
 	for range goroutines {
 		all.Go(func() {
-			for calls.Add(1) <= int64(b.N) && assert.NoError(b, call()) {
+			for calls.Add(1) <= int64(b.N) && !b.Failed() {
+				assert.NoError(b, call())
 			}
 		})
 	}

@@ -19,7 +19,7 @@ import (
 
 // Each setting gets a process and a network namespace of its own, since package net probes only once.
 func TestWildcardHostsServeTheDocumentedFamilies(t *testing.T) {
-	for _, setting := range []string{"plain", "bindv6only", "no-ipv6"} {
+	for _, setting := range []string{"plain", "bindv6only", "no-ipv6", "late-loopback"} {
 		t.Run(setting, func(t *testing.T) {
 			if testbed.IsChild() {
 				checkFamilies(t, setting)
@@ -48,6 +48,12 @@ func checkFamilies(t *testing.T, setting string) {
 			t.Skip("the namespace's settings cannot be changed: ", err)
 		}
 	}
+	if setting == "late-loopback" {
+		setLoopback(t, "127.9.9.9", "255.255.255.255")
+		if l, err := net.Listen("tcp", ":0"); err == nil { // net now probes, and fails to bind 127.0.0.1
+			_ = l.Close()
+		}
+	}
 	setLoopback(t, "127.0.0.1", "255.0.0.0")
 	hasIPv6 := setting != "no-ipv6"
 	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
@@ -65,7 +71,7 @@ func checkFamilies(t *testing.T, setting string) {
 			j := newJournal()
 			ln, err := g.Listen(c.network, net.JoinHostPort(c.host, "0"), func(p *engine.Pipeline) {
 				peer := p.Channel().RemoteAddr().(*net.TCPAddr)
-				j.note("%v at %v", peer.IP, p.Channel().LocalAddr())
+				j.note("%v at %v", peer.AddrPort().Addr(), p.Channel().LocalAddr())
 			}, nil)
 			require.NoError(t, err, c)
 			for host, served := range map[string]bool{"127.0.0.1": c.ipv4, "::1": c.ipv6} {

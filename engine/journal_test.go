@@ -128,8 +128,8 @@ func newDuplex(b *testbed.Bed, server engine.Init) *duplex {
 	d := &duplex{group: b.Group(engine.Config{}), replies: newJournal()}
 	accepted := make(chan *engine.Channel, 16)
 	d.listener = b.Listen(d.group, func(p *engine.Pipeline) {
-		accepted <- p.Channel()
 		server(p)
+		accepted <- p.Channel()
 	}, nil)
 	d.client = b.Connect(d.group, d.listener, testbed.Handlers(d.replies.sink()))
 	d.server = testbed.Receive(b.T, accepted)

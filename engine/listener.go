@@ -99,9 +99,6 @@ func (g *Group) Listen(network, address string, init Init, config *ListenConfig)
 	default:
 		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
 	}
-	if (network == "tcp" || network == "udp") && strings.HasPrefix(address, "0.0.0.0:") {
-		network += "4"
-	}
 	return g.listen(init, &c, network == "unix", func(first net.Addr, cpu int) (sock.Socket, error) {
 		if network == local.Network {
 			return local.Listen(address)

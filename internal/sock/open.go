@@ -23,9 +23,12 @@ type Sharing struct {
 func Listen(network, address string, o *Options, share Sharing) (Socket, error) {
 	config := o.listenConfig(share)
 	config.SetMultipathTCP(false) // on by default for listeners, and it supports fewer options
-	l, err := config.Listen(context.Background(), network, address)
+	listen := func(network string) (net.Listener, error) {
+		return config.Listen(context.Background(), network, address)
+	}
+	l, err := listenOnFamilies(config, network, address, listen)
 	if errors.Is(err, syscall.EADDRINUSE) && network == "unix" && removeIfStale(address) {
-		l, err = config.Listen(context.Background(), network, address)
+		l, err = listen(network)
 	}
 	if err != nil {
 		return Socket{}, err
@@ -40,7 +43,10 @@ func Listen(network, address string, o *Options, share Sharing) (Socket, error) 
 // ListenDatagrams opens a UDP socket, with an address spelled as for package net. If that is a
 // multicast group's, package net binds every address and shares the port, and the socket joins.
 func ListenDatagrams(network, address string, o *Options, share Sharing) (Socket, error) {
-	c, err := o.listenConfig(share).ListenPacket(context.Background(), network, address)
+	config := o.listenConfig(share)
+	c, err := listenOnFamilies(config, network, address, func(network string) (net.PacketConn, error) {
+		return config.ListenPacket(context.Background(), network, address)
+	})
 	if err != nil {
 		return Socket{}, err
 	}

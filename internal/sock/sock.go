@@ -65,7 +65,7 @@ func (a Address) Remote() net.Addr {
 
 // FromConn describes a connection or a datagram socket of package net, and takes it over.
 func FromConn(c net.Conn) Socket {
-	s := Socket{Handle: c, Address: Address{Names: &Names{Local: c.LocalAddr(), Remote: c.RemoteAddr()}}}
+	s := Socket{Handle: c, Address: Address{Names: &Names{Local: unmapped(c.LocalAddr()), Remote: unmapped(c.RemoteAddr())}}}
 	_, s.Unix = c.(*net.UnixConn)
 	if _, ok := c.(*net.UDPConn); ok {
 		s.Kind = Datagram

@@ -92,3 +92,10 @@ func Unacknowledged(fd uintptr) int {
 	n, _ := unix.IoctlGetUint32(int(fd), unix.SIOCOUTQ)
 	return int(n)
 }
+
+const canChooseDualStack = true
+
+// setDualStack has an IPv6 socket serve IPv4 too.
+func setDualStack(fd uintptr) error {
+	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(int(fd), unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0))
+}

@@ -23,3 +23,8 @@ func PeerCredentials(uintptr) (Credentials, error) {
 
 // Unacknowledged is 0 where the kernel does not tell.
 func Unacknowledged(uintptr) int { return 0 }
+
+// canChooseDualStack is false because not every system has such sockets, and package net knows which.
+const canChooseDualStack = false
+
+func setDualStack(uintptr) error { return unsupported("choosing a dual-stack socket needs Linux") }
