@@ -24,7 +24,7 @@ const readSize = 64 << 10
 // onLoop calls f on the loop of a real channel, with the place in front of the handlers.
 func onLoop(t testing.TB, f func(front *engine.Context), handlers ...engine.Handler) {
 	bed := testbed.New(t, engine.Auto, "tcp")
-	g := bed.Group(engine.Config{Unpinned: true})
+	g := bed.Group(engine.Config{Unpinned: true, StallThreshold: -1})
 	front := engine.Named("front", engine.OnWrite(func(*engine.Context, *bufpool.Buf) error { return nil }))
 	ch := bed.Connect(g, bed.Listen(g, testbed.Handlers(testbed.Echo), nil), testbed.Handlers(append([]engine.Handler{front}, handlers...)...))
 	testbed.Await(t, engine.Submit(ch.Loop(), func() (any, error) {
@@ -58,11 +58,11 @@ func TestFramingAllocatesNothing(t *testing.T) {
 	}
 	for name, f := range fixtures {
 		t.Run(name, func(t *testing.T) {
-			wire := bytes.Repeat([]byte(f.wire), 2*readSize/len(f.wire))
+			wire := bytes.Repeat([]byte(f.wire), readSize/len(f.wire)+2) // a frame straddles two reads
 			onLoop(t, func(front *engine.Context) {
 				read := bufpool.Get(readSize)
 				defer read.Release()
-				assert.Zero(t, testing.AllocsPerRun(3, func() { feed(front, read, wire) }))
+				assert.Zero(t, testing.AllocsPerRun(50, func() { feed(front, read, wire) }))
 			}, frame.New(f.format), testbed.Echo)
 		})
 	}
@@ -71,7 +71,7 @@ func TestFramingAllocatesNothing(t *testing.T) {
 		onLoop(t, func(front *engine.Context) {
 			read := bufpool.Get(readSize)
 			defer read.Release()
-			assert.Zero(t, testing.AllocsPerRun(10, func() { feed(front, read, wire) }))
+			assert.Zero(t, testing.AllocsPerRun(50, func() { feed(front, read, wire) }))
 		}, frame.New(frame.Length{}), testbed.Echo)
 	})
 }

@@ -30,8 +30,8 @@ func (f Lines) framer() (_ framer, err error) {
 	return (*lines)(&f), err
 }
 
-func (f *lines) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
-	for {
+func (f *lines) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error) {
+	c.FireEach(func() any {
 		p := in.Bytes()
 		i := bytes.IndexByte(p[d.scanned:], '\n')
 		end, size := len(p), len(p)
@@ -44,16 +44,15 @@ func (f *lines) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
 		}
 		switch {
 		case end > f.Limit || d.skipping:
-			d.skip(c, in, size, i >= 0, f.Limit)
-			return nil
+			err = d.skip(in, size, i >= 0, f.Limit)
 		case i < 0:
-			d.scanned = size
-			return bufpool.ErrShort
+			d.scanned, err = size, bufpool.ErrShort
+		default:
+			return d.cut(in, 0, end, size)
 		}
-		if d.scanned = 0; !d.pass(c, in, 0, end, size) {
-			return nil
-		}
-	}
+		return nil
+	})
+	return err
 }
 
 func (f *lines) wrap(scratch, content []byte, _ int64) (envelope, error) {
@@ -92,25 +91,25 @@ func (f Delimited) framer() (_ framer, err error) {
 	return &delimited{f, []byte(f.Delimiter)}, err
 }
 
-func (f *delimited) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
-	for {
+func (f *delimited) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error) {
+	c.FireEach(func() any {
 		i := bytes.Index(in.Bytes()[d.scanned:], f.mark)
+		end, size := d.scanned+i, d.scanned+i+len(f.mark)
 		if i < 0 {
-			// The last few bytes may be the start of a delimiter.
-			if d.scanned = max(in.Len()-len(f.mark)+1, 0); d.scanned > f.Limit || d.skipping {
-				d.skip(c, in, d.scanned, false, f.Limit)
-			}
-			return bufpool.ErrShort
+			end = max(in.Len()-len(f.mark)+1, 0) // the last few bytes may be the start of a delimiter
+			size = end
 		}
-		end := d.scanned + i
-		if end > f.Limit || d.skipping {
-			d.skip(c, in, end+len(f.mark), true, f.Limit)
-			return nil
+		switch {
+		case end > f.Limit || d.skipping:
+			err = d.skip(in, size, i >= 0, f.Limit)
+		case i < 0:
+			d.scanned, err = size, bufpool.ErrShort
+		default:
+			return d.cut(in, 0, end, size)
 		}
-		if d.scanned = 0; !d.pass(c, in, 0, end, end+len(f.mark)) {
-			return nil
-		}
-	}
+		return nil
+	})
+	return err
 }
 
 func (f *delimited) wrap(scratch, content []byte, _ int64) (envelope, error) {

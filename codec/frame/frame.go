@@ -25,7 +25,7 @@ type Format interface {
 
 // A framer is a format that is ready for use. It does not change.
 type framer interface {
-	// next passes on the first frame of in, as [codec.Decoder] describes.
+	// next passes on the whole frames at the front of in, and returns as [codec.Decoder] describes.
 	next(d *decoder, c *engine.Context, in *bufpool.Buf) error
 	// wrap says how to send a message of the given size. content is nil if it is in a file. The
 	// envelope's head is appended to scratch.

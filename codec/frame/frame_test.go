@@ -230,3 +230,18 @@ func TestLogKeepsAPeersBytesAsText(t *testing.T) {
 	assert.Contains(t, lines[1], `bytes=10017 dump="00000000  1b 5b 32 4a 0a`)
 	assert.Less(t, len(lines[1]), 3000)
 }
+
+func TestAPauseTakesEffectAtTheNextFrame(t *testing.T) {
+	for name, f := range fixtures {
+		ch := enginetest.New(t, frame.New(f.format), engine.Named("user", engine.OnRead(func(c *engine.Context, msg any) error {
+			c.FireRead(msg)
+			c.PauseRead()
+			return nil
+		})))
+		ch.Feed(f.wire)
+		for _, want := range f.messages {
+			require.Equal(t, []string{want}, ch.Strings(), name)
+			ch.Do(func(c *engine.Context) { c.Pipeline().Get("user").ResumeRead() })
+		}
+	}
+}

@@ -62,23 +62,28 @@ func (f Length) framer() (_ framer, err error) {
 	return ready, nil
 }
 
-func (f *length) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
-	for in.Len() >= f.header {
-		value := f.read(in.Bytes()[f.Offset:])
-		rest := int(min(value, uint64(4*largestSetting))) + f.Adjust
-		size := f.header + rest
-		switch {
-		case rest < 0:
-			return fmt.Errorf("%w: the field holds %d, which with an Adjust of %d is negative", ErrBadLength, value, f.Adjust)
-		case f.kept+rest > f.Limit:
-			return announced(value, f.Limit)
-		case in.Len() < size:
-			return d.Need(size)
-		case !d.pass(c, in, f.header-f.kept, size, size):
+func (f *length) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error) {
+	c.FireEach(func() any {
+		p := in.Bytes()
+		if len(p) < f.header {
+			err = d.Need(f.header)
 			return nil
 		}
-	}
-	return d.Need(f.header)
+		value := f.read(p[f.Offset:])
+		rest := int(min(value, uint64(4*largestSetting))) + f.Adjust
+		switch size := f.header + rest; {
+		case rest < 0:
+			err = fmt.Errorf("%w: the field holds %d, which with an Adjust of %d is negative", ErrBadLength, value, f.Adjust)
+		case f.kept+rest > f.Limit:
+			err = announced(value, f.Limit)
+		case len(p) < size:
+			err = d.Need(size)
+		default:
+			return d.cut(in, f.header-f.kept, size, size)
+		}
+		return nil
+	})
+	return err
 }
 
 func announced(value uint64, limit int) error {
@@ -131,25 +136,24 @@ func (f Varint) framer() (_ framer, err error) {
 	return (*varint)(&f), err
 }
 
-func (f *varint) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
-	for {
+func (f *varint) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error) {
+	c.FireEach(func() any {
 		value, header := binary.Uvarint(in.Bytes())
-		switch {
+		switch size := header + int(value); {
 		case header < 0 || header == 0 && in.Len() >= binary.MaxVarintLen64:
-			return fmt.Errorf("%w: the varint overflows 64 bits", ErrBadLength)
+			err = fmt.Errorf("%w: the varint overflows 64 bits", ErrBadLength)
 		case header == 0:
-			return bufpool.ErrShort
+			err = bufpool.ErrShort
 		case value > uint64(f.Limit):
-			return announced(value, f.Limit)
+			err = announced(value, f.Limit)
+		case in.Len() < size:
+			err = d.Need(size)
+		default:
+			return d.cut(in, header, size, size)
 		}
-		size := header + int(value)
-		if in.Len() < size {
-			return d.Need(size)
-		}
-		if !d.pass(c, in, header, size, size) {
-			return nil
-		}
-	}
+		return nil
+	})
+	return err
 }
 
 func (*varint) wrap(scratch, _ []byte, size int64) (envelope, error) {
@@ -171,13 +175,15 @@ func (f Fixed) framer() (framer, error) {
 	return (*fixed)(&f), nil
 }
 
-func (f *fixed) next(d *decoder, c *engine.Context, in *bufpool.Buf) error {
-	for in.Len() >= f.Size {
-		if !d.pass(c, in, 0, f.Size, f.Size) {
+func (f *fixed) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error) {
+	c.FireEach(func() any {
+		if in.Len() < f.Size {
+			err = d.Need(f.Size)
 			return nil
 		}
-	}
-	return d.Need(f.Size)
+		return d.cut(in, 0, f.Size, f.Size)
+	})
+	return err
 }
 
 func (f *fixed) wrap(scratch, _ []byte, size int64) (envelope, error) {

@@ -30,10 +30,10 @@ func idleEvents(ch *enginetest.Channel) (events []idle.Event) {
 	return events
 }
 
-// wantEvent checks that the next event comes after exactly d.
-func wantEvent(t *testing.T, ch *enginetest.Channel, d time.Duration, want idle.Event) {
+// wantEvent checks that the next event comes after exactly the limit.
+func wantEvent(t *testing.T, ch *enginetest.Channel, want idle.Event) {
 	t.Helper()
-	ch.Advance(d - 1)
+	ch.Advance(limit - 1)
 	require.Empty(t, idleEvents(ch))
 	ch.Advance(1)
 	require.Equal(t, []idle.Event{want}, idleEvents(ch))
@@ -51,11 +51,11 @@ func wantTimeout(t *testing.T, ch *enginetest.Channel, late time.Duration) {
 
 func TestEventsRepeatAndCount(t *testing.T) {
 	ch := enginetest.New(t, idle.Watch(idle.Read, limit))
-	wantEvent(t, ch, limit, idle.Event{Kind: idle.Read, Count: 1})
-	wantEvent(t, ch, limit, idle.Event{Kind: idle.Read, Count: 2})
+	wantEvent(t, ch, idle.Event{Kind: idle.Read, Count: 1})
+	wantEvent(t, ch, idle.Event{Kind: idle.Read, Count: 2})
 	ch.Advance(limit / 3)
 	ch.Feed("a")
-	wantEvent(t, ch, limit, idle.Event{Kind: idle.Read, Count: 1})
+	wantEvent(t, ch, idle.Event{Kind: idle.Read, Count: 1})
 }
 
 func TestEachKindCountsItsOwnActivity(t *testing.T) {
@@ -102,7 +102,7 @@ func TestHeartbeatsGoOnDuringAPause(t *testing.T) {
 	ch := enginetest.New(t, idle.Watch(idle.Write, limit))
 	ch.Channel().PauseRead()
 	ch.Settle()
-	wantEvent(t, ch, limit, idle.Event{Kind: idle.Write, Count: 1})
+	wantEvent(t, ch, idle.Event{Kind: idle.Write, Count: 1})
 }
 
 func TestAPeerThatHasFinishedSendingIsNotLate(t *testing.T) {

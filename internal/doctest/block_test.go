@@ -60,7 +60,7 @@ func (b block) asFile(packages map[string]string) (string, error) {
 		body += ending(file.Decls[0].(*ast.FuncDecl).Body.List[0].(*ast.BlockStmt).List)
 	}
 	imports := map[string]bool{}
-	for _, name := range file.Unresolved { //nolint:staticcheck // syntax is enough to tell a package from a variable
+	for _, name := range file.Unresolved {
 		if path, ok := packages[name.Name]; ok {
 			imports[fmt.Sprintf("import %q\n", path)] = true
 		}
