@@ -112,12 +112,21 @@ func (ch *Channel) startSend(urgent bool) bool {
 		o.loadDatagrams()
 	case limit > 0:
 		o.loadBytes(int(limit))
+		p.More = ch.followsAtOnce(o.sent + int64(p.Length))
 	case !ch.loadTransfer():
 		return false
 	}
 	o.inFlight = true
 	ch.port.driver.Send(ch.id, p)
 	return true
+}
+
+// followsAtOnce reports whether the output from the given place on starts with a transfer or the FIN.
+func (ch *Channel) followsAtOnce(at int64) bool {
+	if o := ch.out; o.transfers.Len() > 0 {
+		return o.transfers.At(0).at == at
+	}
+	return at == ch.out.written && ch.is(outputEnding) && !ch.isFailing()
 }
 
 func (o *outbox) loadBytes(limit int) {

@@ -119,7 +119,7 @@ func (c *counters) countClose(cause error) {
 
 // countPause follows each settle, since every pause and resume leads to one.
 func (c *counters) countPause(ch *Channel) {
-	if paused := ch.pauses != 0 && !ch.is(closing|dead); paused != ch.is(countedAsPaused) {
+	if paused := (ch.pauses != 0 || ch.is(overBudget)) && !ch.is(closing|dead); paused != ch.is(countedAsPaused) {
 		if ch.flags ^= countedAsPaused; paused {
 			c.paused.Add(1)
 		} else {

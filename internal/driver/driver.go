@@ -124,6 +124,8 @@ type Payload struct {
 	Length int
 	// Urgent asks that the send not wait for the next Poll.
 	Urgent bool
+	// More says that a file or the end of the stream follows at once, and can share Pieces' last packet.
+	More bool
 }
 
 // MaxPieces is the kernel's limit on a vectored send.

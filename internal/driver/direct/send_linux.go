@@ -9,8 +9,13 @@ import (
 	"github.com/whorl-engine/whorl/internal/sock"
 )
 
-// SendFlags keep a send from blocking and from raising SIGPIPE.
-const SendFlags = unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
+// SendFlags returns the flags for p's pieces, which keep the send from blocking or raising SIGPIPE.
+func SendFlags(p *driver.Payload) uintptr {
+	if p.More {
+		return unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL | unix.MSG_MORE
+	}
+	return unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
+}
 
 // SendNow makes one attempt at p.
 func (c *Core) SendNow(id driver.ID, conn *Conn, p *driver.Payload) {
@@ -24,7 +29,7 @@ func (c *Core) SendNow(id driver.ID, conn *Conn, p *driver.Payload) {
 		c.sendDatagrams(id, conn, p)
 		return
 	case len(p.Pieces) > 0:
-		n, errno = c.sendPieces(conn, p.Pieces)
+		n, errno = c.sendPieces(conn, p.Pieces, SendFlags(p))
 	case p.Pipe != nil:
 		n, errno = spliceNow(p.Pipe.ReadFD, int(conn.FD), p.Length)
 		p.Pipe.Len -= n
@@ -58,10 +63,10 @@ func (c *Core) Retry(id driver.ID, conn *Conn, p *driver.Payload) {
 // unsafe, below: the kernel reads the memory before each call returns. The helpers in x/sys
 // allocate, and tell the scheduler of calls that cannot block.
 
-func (c *Core) sendPieces(conn *Conn, pieces [][]byte) (int, unix.Errno) {
+func (c *Core) sendPieces(conn *Conn, pieces [][]byte, flags uintptr) (int, unix.Errno) {
 	if len(pieces) == 1 {
 		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(conn.FD),
-			uintptr(unsafe.Pointer(&pieces[0][0])), uintptr(len(pieces[0])), SendFlags, 0, 0)
+			uintptr(unsafe.Pointer(&pieces[0][0])), uintptr(len(pieces[0])), flags, 0, 0)
 		return int(n), errno
 	}
 	c.vector = c.vector[:0]
@@ -72,7 +77,7 @@ func (c *Core) sendPieces(conn *Conn, pieces [][]byte) (int, unix.Errno) {
 	}
 	header := unix.Msghdr{Iov: &c.vector[0]}
 	header.SetIovlen(len(c.vector))
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(conn.FD), uintptr(unsafe.Pointer(&header)), SendFlags)
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(conn.FD), uintptr(unsafe.Pointer(&header)), flags)
 	clear(c.vector)
 	return int(n), errno
 }

@@ -122,7 +122,7 @@ func (d *ringDriver) Send(id driver.ID, p *driver.Payload) {
 	}
 	conn.Payload = p
 	conn.Flags |= sending
-	d.request(opSend.on(id)).Send(int(conn.FD), p.Pieces[0], direct.SendFlags)
+	d.request(opSend.on(id)).Send(int(conn.FD), p.Pieces[0], int(direct.SendFlags(p)))
 }
 
 func (d *ringDriver) Close(id driver.ID, reset bool) {
