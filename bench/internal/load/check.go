@@ -22,11 +22,18 @@ type checker struct {
 	noise   []byte // every payload is a window on this
 	variant int
 	latency *hdrhistogram.Histogram
+
+	replySize int
+	exchanges []exchange // a Protocol's, made beforehand
+	listening bool       // a flow that starts now only awaits the reply to the last request
 }
 
 func newChecker(spec Spec) *checker {
 	c := &checker{spec: spec, noise: make([]byte, spec.Size+variants), latency: NewHistogram()}
 	rand.Read(c.noise)
+	if c.replySize = spec.Size; spec.Protocol != nil {
+		c.encodeExchanges()
+	}
 	return c
 }
 
@@ -47,11 +54,12 @@ type stream struct {
 }
 
 func (s *stream) begin(since time.Duration) []byte {
-	s.expected, s.since = s.payload(), since
-	return s.expected
+	next := s.nextExchange()
+	s.expected, s.since = next.reply, since
+	return next.request
 }
 
-// receive checks what a read gave, and returns 1 if that completes the reply.
+// receive checks what a read gave, and returns how many requests that answers: all that were sent, or none.
 func (s *stream) receive(got []byte) (done int, err error) {
 	switch {
 	case len(got) == 0:
@@ -63,10 +71,10 @@ func (s *stream) receive(got []byte) (done int, err error) {
 		for got[i] == s.expected[i] {
 			i++
 		}
-		return 0, fmt.Errorf("%w: byte %d of a reply is %#02x, not %#02x", ErrWrongBytes, s.spec.Size-len(s.expected)+i, got[i], s.expected[i])
+		return 0, fmt.Errorf("%w: byte %d of a reply is %#02x, not %#02x", ErrWrongBytes, s.replySize-len(s.expected)+i, got[i], s.expected[i])
 	}
 	if s.expected = s.expected[len(got):]; len(s.expected) > 0 {
 		return 0, nil
 	}
-	return 1, s.record(s.since)
+	return s.spec.Depth, s.latency.RecordValues(int64(clock()-s.since), int64(s.spec.Depth))
 }

@@ -33,7 +33,12 @@ type Spec struct {
 	UDP   bool
 	Conns int // connections, or UDP sockets
 	Size  int // bytes in a request
-	Depth int // datagrams in flight on each UDP socket; 0 means 1
+	Depth int // datagrams in flight on each UDP socket, or requests in one write of a Protocol; 0 means 1
+
+	Protocol Protocol // nil means that the server echoes plain bytes
+	// Broadcast has one connection send each request, and every connection get the reply, which then counts as a
+	// request for each. It needs a Protocol, and runs on one thread.
+	Broadcast bool
 
 	// Rate is the requests a second over all connections. Each is timed from when it was due, even if it had to
 	// wait for a free connection. With 0, a connection sends as soon as its last reply is complete.
@@ -58,8 +63,10 @@ func (s Spec) Validate() error {
 		return fmt.Errorf("size %d: a datagram holds at most %d bytes", s.Size, MaxDatagram)
 	case s.Depth < 0 || s.Depth > MaxDepth:
 		return fmt.Errorf("depth %d: need 1 to %d", s.Depth, MaxDepth)
-	case !s.UDP && s.Depth > 1:
+	case !s.UDP && s.Depth > 1 && (s.Protocol == nil || s.Rate > 0):
 		return fmt.Errorf("depth %d: a TCP connection has one request in flight", s.Depth)
+	case s.Broadcast && (s.Protocol == nil || s.Rate > 0):
+		return errors.New("a broadcast needs a protocol, and has no fixed rate")
 	case s.Rate < 0:
 		return fmt.Errorf("rate %d: must not be negative", s.Rate)
 	}
@@ -86,6 +93,9 @@ func Dial(ctx context.Context, addr string, spec Spec) (*Generator, error) {
 		spec.Timeout = 10 * time.Second
 	}
 	threads := min(max(spec.Threads, 1), spec.Conns)
+	if spec.Broadcast {
+		threads = 1
+	}
 	g := new(Generator)
 	for i := range threads {
 		w := newWorker(spec, float64(spec.Rate)/float64(threads))

@@ -32,7 +32,7 @@ func newRingTransport(c *checker) (transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &ringTransport{checker: c, ring: r, memory: make([]byte, ringBuffers*(c.spec.Size+1))}
+	t := &ringTransport{checker: c, ring: r, memory: make([]byte, ringBuffers*(c.replySize+1))}
 	if t.pool, err = r.NewBufferRing(0, ringBuffers); err != nil {
 		t.close()
 		return nil, err
@@ -46,7 +46,7 @@ func newRingTransport(c *checker) (transport, error) {
 
 // buffer has a spare byte, which shows up a reply that is too long.
 func (t *ringTransport) buffer(id uint16) []byte {
-	size := t.spec.Size + 1
+	size := t.replySize + 1
 	return t.memory[int(id)*size:][:size]
 }
 
@@ -135,9 +135,13 @@ func (s *ringStream) listen() error {
 }
 
 func (s *ringStream) send(_ int, since time.Duration) error {
+	request := s.begin(since)
+	if len(request) == 0 {
+		return nil
+	}
 	entry, err := s.next()
 	if err == nil {
-		entry.Send(s.fd, s.begin(since), unix.MSG_WAITALL)
+		entry.Send(s.fd, request, unix.MSG_WAITALL)
 		entry.SkipSuccess()
 	}
 	return err

@@ -63,7 +63,7 @@ func (w *worker) onThread(f func() error) error {
 }
 
 func (w *worker) open() (err error) {
-	if !w.spec.Epoll && !w.spec.UDP && w.spec.Size <= ringMaxSize {
+	if !w.spec.Epoll && !w.spec.UDP && w.replySize <= ringMaxSize {
 		if w.transport, err = newRingTransport(w.checker); err == nil {
 			return nil
 		}
@@ -83,9 +83,15 @@ func (w *worker) dial(ctx context.Context, addr string, conns int) error {
 				return fmt.Errorf("connection %d: %w", len(w.flows)+1, err)
 			}
 		}
+		if w.spec.Broadcast {
+			continue
+		}
 		if err := w.run(ctx, w.flows[first:], 0); err != nil {
 			return err
 		}
+	}
+	if w.spec.Broadcast {
+		return w.run(ctx, w.flows, 0)
 	}
 	return nil
 }
@@ -105,6 +111,9 @@ func (w *worker) connect(ctx context.Context, addr string) error {
 		if err := tcp.SetLinger(0); err != nil {
 			return err
 		}
+	}
+	if err := w.handshake(conn); err != nil {
+		return err
 	}
 	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
@@ -131,6 +140,9 @@ func (w *worker) run(ctx context.Context, flows []flow, d time.Duration) error {
 	var pace pacer = &closedLoop{flows: flows, depth: w.spec.Depth, end: clock() + d}
 	if w.rate > 0 && d > 0 {
 		pace = newFixedRate(flows, w.spec, w.rate, d)
+	}
+	if w.spec.Broadcast {
+		pace = &fanOut{checker: w.checker, flows: flows, end: clock() + d}
 	}
 	inFlight := 0
 	completed := func(f flow, replies int) error {
