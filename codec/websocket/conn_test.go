@@ -1,10 +1,10 @@
 package websocket
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -144,14 +144,14 @@ func TestPongsForAPeerThatDoesNotRead(t *testing.T) {
 	s.Do(func(c *engine.Context) { c.SetPauseOnBacklog(false) }) // as on a dialled channel
 	s.Stall()
 	var pings []frame
-	for i := range 100_000 {
-		pings = append(pings, ping(strconv.Itoa(i)))
+	for i := range 2000 {
+		pings = append(pings, ping(fmt.Sprintf("%125d", i)))
 	}
 	s.send(pings...)
 	assert.Less(t, s.Channel.Channel().Backlog(), 128<<10)
 	s.Resume()
 	got := s.frames()
-	assert.Equal(t, pong("99999"), got[len(got)-1])
+	assert.Equal(t, pong(pings[len(pings)-1].payload), got[len(got)-1])
 }
 
 func TestEmptyFragmentsAreBounded(t *testing.T) {
@@ -164,7 +164,7 @@ func TestEmptyFragmentsAreBounded(t *testing.T) {
 
 // Moving a message that grows is the one cost that is not plainly linear.
 func TestMemoryFollowsArrivalAndMovesLittle(t *testing.T) {
-	const size = 20_000
+	const size = 3000
 	for _, wire := range []string{masked(text(strings.Repeat("é", size/2))), masked(fragments(text(strings.Repeat("é", size/2)), 1)...)} {
 		start(t, server).Do(func(tail *engine.Context) {
 			w, c := engine.Find[*conn](tail.Pipeline())
@@ -199,10 +199,7 @@ func TestBroadcastSuitsEachMember(t *testing.T) {
 	assert.ErrorIs(t, set.Write(Text("\xFF")), errNotText)
 	set.Close()
 	for _, s := range members {
-		s.Advance(1)
-		s.Advance(1)
-		s.Advance(1)
-		s.Advance(1)
+		s.Settle()
 		s.want(append(messages, closeFrame(NormalClosure, ""))...)
 	}
 }

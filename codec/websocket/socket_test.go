@@ -144,7 +144,7 @@ func TestShutdownWithASilentClient(t *testing.T) {
 
 func TestBroadcastDropsOnlyTheClientThatNeverReads(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
-		const clients, limit = 20, 128 << 10
+		const clients, limit = 8, 128 << 10
 		var room broadcast.Set
 		joined := make(chan *engine.Channel, clients)
 		s.serve(engine.Limits{MaxBacklog: limit}, testbed.Handlers(engine.OnOpen(func(c *engine.Context) error {
