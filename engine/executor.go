@@ -35,6 +35,13 @@ func NewExecutor(workers int) *Executor {
 
 func (e *Executor) size() int { return cmp.Or(e.limit, defaultWorkers) }
 
+// Go has a worker call job, for a handler that sees to ordering, limits and panics itself. Call it on
+// c's loop. It never blocks, and costs less than a go statement when many jobs come in one turn.
+func (e *Executor) Go(c *Context, job func()) {
+	l := c.checkedLoop()
+	cmp.Or(e, l.group.executor).run(l, job)
+}
+
 // run queues a job, and reports whether there is a worker for it. It never blocks.
 func (e *Executor) run(l *Loop, job func()) bool {
 	l.handedOff = true

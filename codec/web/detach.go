@@ -2,10 +2,14 @@ package web
 
 import (
 	"io"
+	"math"
 	"slices"
 
 	"github.com/whorl-engine/whorl/engine"
 )
+
+// executors have no limit, since a handler may block for as long as its client stays.
+var executors = engine.NewLocal(func(*engine.Loop) *engine.Executor { return engine.NewExecutor(math.MaxInt) })
 
 // Offload returns a handler that calls h on a goroutine, with a detached reply and request. There h
 // may block: on a database, on [Request.Read], or on a slow client.
@@ -16,8 +20,8 @@ func Offload(h Handler) Handler {
 		}
 		c := w.x.c
 		w, _ = w.Detach()
-		go w.x.remote.serve(h)
-		c.HandOff()
+		m := w.x.remote
+		executors.Get(m.loop).Go(c, func() { m.serve(h) })
 		return nil
 	}
 }

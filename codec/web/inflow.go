@@ -14,6 +14,8 @@ type inflow struct {
 	trailer Header
 	end     error // io.EOF after the whole body
 	wanted  bool  // the server has been asked for the body, and not been asked to stop since
+
+	interruption error
 }
 
 func (f *inflow) abandon(cause error) {
@@ -50,6 +52,8 @@ func (m *remote) read(p []byte) (int, error) {
 	defer m.mu.Unlock()
 	for f := &m.body; ; {
 		switch {
+		case f.interruption != nil:
+			return 0, f.interruption
 		case !f.wanted && f.end == nil && f.bytes.Len() <= window/2:
 			f.wanted = true
 			m.mu.Unlock()

@@ -93,6 +93,13 @@ func (w *Reply) AddHeader(name, value string) {
 	w.note(httpseam.AddLine(&w.head.Fields, name, value))
 }
 
+// OmitDate keeps the server from adding a Date.
+func (w *Reply) OmitDate() {
+	if !w.started {
+		w.head.Dated = true
+	}
+}
+
 // AddTrailer adds a field that follows the body. It reaches an HTTP/1.1 client only if the reply has
 // no promised length.
 func (w *Reply) AddTrailer(name, value string) {
