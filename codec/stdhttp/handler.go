@@ -1,0 +1,119 @@
+package stdhttp
+
+import (
+	"context"
+	"crypto/tls"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+
+	"github.com/whorl-engine/whorl/codec/proxyproto"
+	"github.com/whorl-engine/whorl/codec/tlscodec"
+	"github.com/whorl-engine/whorl/codec/web"
+	"github.com/whorl-engine/whorl/engine"
+)
+
+// Handler returns a handler that serves each request with h, off the loop, or with
+// [http.DefaultServeMux] if h is nil. Make it once and share it among connections. It can be the
+// whole of a server or one route of [web.Route].
+func Handler(h http.Handler) web.Handler {
+	a := &adapter{server: &http.Server{Handler: h}} //nolint:gosec // it is only a value in contexts
+	return web.Offload(a.serve)
+}
+
+type adapter struct {
+	// server is what [http.ServerContextKey] gives. Without one, httputil.ReverseProxy would end a
+	// reply as if it were whole when its backend breaks off.
+	server *http.Server
+	peers  engine.Attr[*peer]
+}
+
+// A peer is what the requests of one connection have in common.
+type peer struct {
+	values context.Context
+	addr   string
+	tls    *tls.ConnectionState
+}
+
+func (a *adapter) peerOf(ch *engine.Channel) *peer {
+	p, ok := a.peers.Get(ch)
+	if !ok {
+		p = &peer{tls: tlscodec.State(ch)}
+		p.values = context.WithValue(context.Background(), http.ServerContextKey, a.server)
+		p.values = context.WithValue(p.values, http.LocalAddrContextKey, proxyproto.LocalAddr(ch))
+		if addr := proxyproto.RemoteAddr(ch); addr != nil {
+			p.addr = addr.String()
+		}
+		a.peers.Set(ch, p)
+	}
+	return p
+}
+
+// A call is all that one request needs, in one allocation. It is never reused, since a handler may
+// keep any part of it.
+type call struct {
+	response response
+	context  requestContext
+	request  http.Request
+	url      url.URL
+}
+
+func (a *adapter) serve(reply *web.Reply, from *web.Request) (err error) {
+	c := new(call)
+	if err := c.begin(reply, from, a.peerOf(from.Channel())); err != nil {
+		return err
+	}
+	returned := false
+	defer func() {
+		if value := recover(); value != nil && value != http.ErrAbortHandler { //nolint:errorlint // as in net/http
+			err = &engine.PanicError{Value: value, Stack: string(debug.Stack())}
+		}
+		if failure := c.end(returned); err == nil {
+			err = failure
+		}
+	}()
+	var w http.ResponseWriter = &c.response
+	if from.Version < web.HTTP2 {
+		w = hijacker{&c.response}
+	}
+	switch r := &c.request; {
+	case r.Method == http.MethodOptions && r.RequestURI == "*": // is about the server, and gets an empty 200
+	case a.server.Handler == nil:
+		http.DefaultServeMux.ServeHTTP(w, r)
+	default:
+		a.server.Handler.ServeHTTP(w, r)
+	}
+	returned = true
+	return nil
+}
+
+func (c *call) begin(reply *web.Reply, from *web.Request, p *peer) error {
+	r, w := &c.request, &c.response
+	c.context.values, c.context.source = p.values, from
+	*r = *r.WithContext(&c.context)
+	r.RemoteAddr, r.TLS, r.URL, r.Body = p.addr, p.tls, &c.url, http.NoBody
+	if err := readHead(r, from); err != nil {
+		reply.SetHeader("Connection", "close")
+		return web.Error(http.StatusBadRequest, err.Error())
+	}
+	w.reply, w.from, w.context, w.length, w.deadline.target = reply, from, &c.context, -1, reply
+	w.oldVersion, w.plain = from.Version < web.HTTP2, p.tls == nil
+	if from.ContentLength != 0 {
+		w.body = newBody(r, from)
+		r.Body = w.body
+	}
+	return nil
+}
+
+// end leaves nothing by which a goroutine of the handler's could reach the connection.
+func (c *call) end(returned bool) error {
+	c.context.end()
+	if body := c.response.body; body != nil {
+		_ = body.Close()
+	}
+	err := c.response.end(returned)
+	if form := c.request.MultipartForm; form != nil {
+		_ = form.RemoveAll() // the handler may have moved the files
+	}
+	return err
+}
