@@ -60,6 +60,8 @@ var rows = slices.Concat([]row{
 	tasksRow(1), tasksRow(2), tasksRow(4), tasksRow(8),
 	{name: "offload", about: "through an executor", load: small, target: 1,
 		ours: example("offload"), peers: of(stdNet)},
+	{name: "netconn", about: "written against net.Conn", load: small, target: 0.9,
+		ours: example("netconn"), peers: of(stdNet)},
 	{name: "udp", load: load.Spec{UDP: true, Conns: 8, Depth: 16, Size: 64}, target: 1.7,
 		ours: example("echo"), peers: of(stdNet), others: of(gnet)},
 	{name: "udp-spread", load: load.Spec{UDP: true, Conns: 128, Size: 64}, target: 1.3,
@@ -68,7 +70,7 @@ var rows = slices.Concat([]row{
 		ours: example("proxy"), peers: of(haproxy), others: of(ioCopy)},
 	{name: "proxy-bulk", about: "relayed", load: load.Spec{Conns: 16, Size: 256 << 10}, relay: true, target: 1,
 		ours: example("proxy"), peers: of(ioCopy), others: of(haproxy)},
-}, httpRows, row{name: "latency", load: small, metric: result.P99, sideshow: true,
+}, httpRows, websocketRows, kvRows, row{name: "latency", load: small, metric: result.P99, sideshow: true,
 	ours: example("echo"), peers: of(gnet, stdNet),
 }.vary("rate", []int{25_000, 50_000, 100_000, 150_000, 200_000, 250_000}, setRate))
 

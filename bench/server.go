@@ -89,7 +89,8 @@ func (e entrant) arguments(at site) (args []string, addr string, err error) {
 		return nil, "", err
 	}
 	config := filepath.Join(at.dir, e.name+".conf")
-	fill := strings.NewReplacer("{addr}", addr, "{target}", at.target, "{config}", config, "{dir}", at.dir)
+	host, port, _ := net.SplitHostPort(addr)
+	fill := strings.NewReplacer("{addr}", addr, "{host}", host, "{port}", port, "{target}", at.target, "{config}", config, "{dir}", at.dir)
 	for _, arg := range e.args {
 		args = append(args, fill.Replace(arg))
 	}

@@ -58,7 +58,7 @@ func (r *FileRegion) hold() *FileRegion {
 // share returns a reference to r's file, if r lies inside it.
 func (r *FileRegion) share() (file *osfile.Shared, err error) {
 	if r.File == nil {
-		return nil, errors.New("File is nil")
+		return nil, errors.New("its File is nil")
 	}
 	if file = r.file; file == nil || file.File != r.File || !file.Retain() {
 		if file, err = osfile.Share(r.File); err != nil {

@@ -56,4 +56,3 @@ func TestFileThatIsNotCachedIsReadOffTheLoop(t *testing.T) {
 		assert.Less(t, loop-loopBefore, int64(64<<10), "the loop may only start the reads by which it probes")
 	})
 }
-

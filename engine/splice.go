@@ -17,9 +17,6 @@ type Spliced struct {
 	length int
 }
 
-// takesSpliced is the state of a context that has called AllowSplice.
-const takesSpliced contextState = 1 << 7
-
 // AllowSplice says whether bulk input may come to this handler as a *[Spliced] in place of a buffer.
 // It has no effect while there is a [ReadHandler] in front of it, and lapses when one is added.
 // Package relay sees to it all.

@@ -1,17 +1,20 @@
 #!/bin/sh
-# Installs the Debian programs that the benchmarks use: those named, or all of them.
+# Installs the Debian programs that the benchmarks and the tests in interop/ use: those named, or all of them.
 # The harness runs its own copy of each server. The system's services are not started, but Debian enables them at boot.
 set -eu
 
-known='haproxy nginx wrk perf'
+known='haproxy nginx wrk redis-server h2load nghttp curl openssl chromium gcc ip perf'
 [ $# -gt 0 ] || set -- $known
 
 packages=
 for program; do
 	case $program in
-	haproxy) packages="$packages haproxy" ;;
+	haproxy | wrk | curl | openssl | chromium) packages="$packages $program" ;;
 	nginx) packages="$packages nginx-light" ;;
-	wrk) packages="$packages wrk" ;;
+	redis-server) packages="$packages redis-server redis-tools" ;;
+	h2load | nghttp) packages="$packages nghttp2-client" ;;
+	gcc) packages="$packages gcc libc6-dev" ;;
+	ip) packages="$packages iproute2" ;;
 	perf) packages="$packages linux-perf" ;;
 	*)
 		echo "install-peers: unknown program \"$program\"; choose from $known" >&2

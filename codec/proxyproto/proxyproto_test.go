@@ -1,6 +1,7 @@
 package proxyproto_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -54,7 +55,7 @@ func TestBadHeadersResetWhateverHandlersSay(t *testing.T) {
 		"PROXY TCP4 1.":                os.ErrDeadlineExceeded,
 	} {
 		ch := enginetest.New(t, proxyproto.NewDecoder(everybody), swallowErrors)
-		if ch.Feed(input); want == os.ErrDeadlineExceeded {
+		if ch.Feed(input); errors.Is(want, os.ErrDeadlineExceeded) {
 			ch.Advance(9 * time.Second)
 			ch.Feed("2") // a trickle buys no time
 			require.False(t, ch.Closed())

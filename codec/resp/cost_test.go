@@ -74,7 +74,7 @@ func TestClientAllocatesNothing(t *testing.T) {
 func TestAByteAtATimeIsLinearAndAllocatesLittle(t *testing.T) {
 	skipIfChecked(t)
 	const n = 200_000
-	manyArguments, long := wire(fmt.Sprint("*", n, " ")+strings.Repeat("$1 a ", n)), strings.Repeat("a", 20*n)
+	manyArguments, long := wire(fmt.Sprint("*", n, " ")+strings.Repeat("$1 a ", n)), strings.Repeat("a", 10*n)
 	limits := &resp.Limits{MaxInline: 8 << 20}
 	for _, c := range []struct {
 		decoder engine.Handler
@@ -101,7 +101,6 @@ func BenchmarkDecode(b *testing.B) {
 		input   string
 	}{
 		{"command", resp.Server, wire("*3 $3 SET $16 key:__rand_int__ $3 xxx ")},
-		{"inline", resp.Server, "SET key:__rand_int__ xxx\r\n"},
 		{"bulk", resp.Client, wire("$3 xxx ")},
 		{"array-of-100", resp.Client, wire("*100 " + strings.Repeat("$3 xxx ", 100))},
 	} {

@@ -131,6 +131,20 @@ func TestHTTPTimeoutsEndWithTheUpgrade(t *testing.T) {
 	}
 }
 
+func TestHTTPTimeoutsEndWithTheUpgradeUnderTLS(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	s := &site{Bed: testbed.New(t, engine.Blocking, "tcp"), secure: true}
+	s.limits = &web.Limits{HeaderTimeout: timeout, BodyTimeout: timeout, IdleTimeout: timeout}
+	s.serve(engine.Limits{}, testbed.Handlers(echo, engine.OnOpen(func(c *engine.Context) error {
+		c.Schedule(2*timeout, func() { c.FireError(c.Write(Text("later"))) })
+		return nil
+	})), nil)
+	conn, r := s.connect()
+	wantFrame(t, r, text("later"))
+	say(t, conn, masked(text("still here")))
+	wantFrame(t, r, text("still here"))
+}
+
 func TestShutdownWithASilentClient(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
 		s.serve(engine.Limits{}, testbed.Handlers(echo), &Config{CloseTimeout: time.Hour})

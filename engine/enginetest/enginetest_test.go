@@ -135,6 +135,19 @@ func TestTimersFireAtTheirOwnTimes(t *testing.T) {
 	assert.Equal(t, []time.Duration{time.Second, 2 * time.Second, 5 * time.Second}, fired)
 }
 
+func TestABurstOfTasksRunsWithTheClockStopped(t *testing.T) {
+	ch := enginetest.New(t)
+	ran := 0
+	for range 2 {
+		ch.Do(func(c *engine.Context) {
+			for range 100 {
+				assert.NoError(t, c.Channel().Loop().Execute(func() { ran++ }))
+			}
+		})
+	}
+	assert.Equal(t, 200, ran)
+}
+
 func TestAStalledPeerPushesBack(t *testing.T) {
 	ch := enginetest.NewWith(t, engine.Config{Limits: engine.Limits{HighWater: 4096}}, func(p *engine.Pipeline) { p.AddLast(echo) })
 	bulk := strings.Repeat("x", 8000)

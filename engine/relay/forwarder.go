@@ -53,8 +53,8 @@ func (f *forwarder) OnRead(_ *engine.Context, msg any) error {
 }
 
 func (f *forwarder) forward(msg any) error {
-	e, size := f.end, 0
-	peer := e.peer
+	e, peer := f.end, f.end.peer
+	var size int
 	switch m := msg.(type) {
 	case *bufpool.Buf:
 		if size = m.Len(); size >= spliceThreshold && !peer.forwarder.encodesOutput {

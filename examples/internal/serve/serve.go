@@ -23,9 +23,14 @@ var Addr = flag.String("addr", "127.0.0.1:9000", "`address` to listen on")
 // Run serves [Addr] until SIGINT or SIGTERM, and then lets the connections finish. A second signal
 // ends the process at once. If the server cannot start, Run says why and exits.
 func Run(config engine.Config, network string, init engine.Init) {
-	signalled, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	group, err := engine.NewGroup(config)
 	Check(err)
+	RunOn(group, network, init)
+}
+
+// RunOn is [Run] for a group that has been made already.
+func RunOn(group *engine.Group, network string, init engine.Init) {
+	signalled, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	listener, err := group.Listen(network, *Addr, init, nil)
 	Check(err)
 	fmt.Printf("listening on %v (%s), %v\n", listener.Addr(), network, group.Info())
