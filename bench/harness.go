@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ type harness struct {
 	*options
 	builder     *builder
 	relayTarget entrant
+	capacities  map[string]float64 // the best peer's requests a second, by row
 	stdout      io.Writer
 }
 
@@ -24,7 +26,7 @@ func newHarness(ctx context.Context, o *options, stdout io.Writer) (*harness, er
 		return nil, err
 	}
 	exe, err := b.executable(ctx, bareEpoll, false)
-	return &harness{options: o, builder: b, relayTarget: entrant{bareEpoll, exe}, stdout: stdout}, err
+	return &harness{options: o, builder: b, relayTarget: entrant{bareEpoll, exe}, capacities: map[string]float64{}, stdout: stdout}, err
 }
 
 // A heat is a match whose programs are built. Its two slices run parallel.
@@ -104,6 +106,13 @@ func (h *harness) playAll(ctx context.Context, matches []match, stderr io.Writer
 // runHeat gives each contender one turn in each round. The order moves on by one each time, so that none is always
 // first. A contender that fails gets no more turns.
 func (h *harness) runHeat(ctx context.Context, ht heat, meter *progress) {
+	if ht.percentLoad > 0 {
+		if err := h.calibrate(ctx, ht); err != nil {
+			for _, record := range ht.result.Contenders {
+				record.Skipped = cmp.Or(record.Skipped, err.Error())
+			}
+		}
+	}
 	for round := range ht.rounds {
 		for place := range ht.entrants {
 			i := (round + place) % len(ht.entrants)

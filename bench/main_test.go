@@ -152,7 +152,7 @@ func TestEveryPeerDoesItsRows(t *testing.T) {
 }
 
 func TestRunThenCompareAndReport(t *testing.T) {
-	out, err := bench(t, slices.Concat(brief, []string{"-rows", "echo,neighbour,tasks/producers=2,latency/rate=25000", "-peers", "gnet,net,channel"})...)
+	out, err := bench(t, slices.Concat(brief, []string{"-rows", "echo,neighbour,tasks/producers=2,latency-echo/load=10", "-peers", "gnet,net,channel"})...)
 	require.NoError(t, err, out)
 	assert.Contains(t, out, "whorl-epoll is")
 
@@ -169,7 +169,7 @@ func TestRunThenCompareAndReport(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)^before\n.*gnet 2\.\d.*\| echo \| CPU/req \|.*page/ratios.svg.*after\n$`, string(text))
 	assert.NotContains(t, string(text), "stale")
-	assert.FileExists(t, filepath.Join(filepath.Dir(page), "page", "latency-by-rate.svg"))
+	assert.FileExists(t, filepath.Join(filepath.Dir(page), "page", "latency-echo-by-rate.svg"))
 }
 
 func TestProfileLeavesProfiles(t *testing.T) {

@@ -18,7 +18,7 @@ type match struct {
 	rounds     int
 }
 
-func setRate(r *row, rate int) { r.load.Rate, r.metric = rate, result.P99 }
+func setRate(r *row, rate int) { r.load.Rate, r.percentLoad, r.metric = rate, 0, result.P99 }
 
 // vary returns a case of r for each value, or r itself if there are none. Targets do not carry over to other work.
 func (r row) vary(key string, values []int, set func(*row, int)) []row {

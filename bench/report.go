@@ -94,7 +94,7 @@ func versions(file *result.File) string {
 	return strings.Join(append(slices.Sorted(maps.Keys(found)), "the standard library"), ", ")
 }
 
-var ratePart = regexp.MustCompile(`/rate=\d+`)
+var ratePart = regexp.MustCompile(`/(rate|load)=\d+`)
 
 // writeCharts draws the ratios, and a latency curve for each row that ran at several rates. Each goes to
 // prefix+NAME.svg, and the names are returned.

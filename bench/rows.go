@@ -19,6 +19,8 @@ type row struct {
 	metric result.Metric                          // "" means result.CPU
 	target float64                                // how many times better than the best of peers ours is meant to be
 
+	percentLoad int // unless 0, the load has a fixed rate: this share of the best peer's capacity
+
 	ours   []contender // the first that can run is held to the target
 	peers  []contender
 	others []contender // left out of a quick run, as are limits
@@ -70,9 +72,7 @@ var rows = slices.Concat([]row{
 		ours: example("proxy"), peers: of(haproxy), others: of(ioCopy)},
 	{name: "proxy-bulk", about: "relayed", load: load.Spec{Conns: 16, Size: 256 << 10}, relay: true, target: 1,
 		ours: example("proxy"), peers: of(ioCopy), others: of(haproxy)},
-}, httpRows, websocketRows, kvRows, row{name: "latency", load: small, metric: result.P99, sideshow: true,
-	ours: example("echo"), peers: of(gnet, stdNet),
-}.vary("rate", []int{25_000, 50_000, 100_000, 150_000, 200_000, 250_000}, setRate))
+}, httpRows, websocketRows, kvRows, latencyRows)
 
 func tasksRow(producers int) row {
 	flags := []string{"-producers", fmt.Sprint(producers)}

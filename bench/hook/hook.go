@@ -20,6 +20,7 @@ import (
 var hooks = map[string]func(file string) (stop func() string){
 	"neighbour": background(neighbour),
 	"crowd":     background(crowd),
+	"collect":   collect,
 	"slow":      background(slow),
 	"cpu":       profileCPU,
 	"allocs":    profileAllocs,

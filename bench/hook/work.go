@@ -3,6 +3,7 @@ package hook
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -46,6 +47,24 @@ func crowd(stop *atomic.Bool) string {
 		continue
 	}
 	return ""
+}
+
+// collect keeps a heap of 1 GiB, like a cache of a million entries, and collects garbage over and over.
+func collect(string) func() string {
+	type entry struct{ value []byte }
+	cache := make([]*entry, 1<<20)
+	usual := debug.SetGCPercent(-1) // which only makes the filling quick
+	for i := range cache {
+		cache[i] = &entry{make([]byte, 1024)}
+	}
+	debug.SetGCPercent(usual)
+	return background(func(stop *atomic.Bool) string {
+		for !stop.Load() {
+			runtime.GC()
+		}
+		runtime.KeepAlive(cache)
+		return ""
+	})("")
 }
 
 // slow wastes 15% as much CPU time as the rest of the process uses, for the harness's self-check.

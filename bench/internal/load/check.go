@@ -50,20 +50,25 @@ func (c *checker) record(since time.Duration) error {
 type stream struct {
 	*checker
 	expected []byte // the part of the reply that has not arrived
+	headLeft int    // how much of endOfHead is still to come before it
 	since    time.Duration
 }
 
 func (s *stream) begin(since time.Duration) []byte {
 	next := s.nextExchange()
 	s.expected, s.since = next.reply, since
+	if s.spec.Protocol == (HTTP{}) {
+		s.headLeft = len(endOfHead)
+	}
 	return next.request
 }
 
 // receive checks what a read gave, and returns how many requests that answers: all that were sent, or none.
 func (s *stream) receive(got []byte) (done int, err error) {
-	switch {
-	case len(got) == 0:
+	if len(got) == 0 {
 		return 0, fmt.Errorf("%w: the server closed a connection", ErrMissingBytes)
+	}
+	switch got = s.skipHead(got); {
 	case len(got) > len(s.expected):
 		return 0, fmt.Errorf("%w: %d more than were sent", ErrWrongBytes, len(got)-len(s.expected))
 	case !bytes.HasPrefix(s.expected, got):

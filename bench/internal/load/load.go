@@ -63,7 +63,7 @@ func (s Spec) Validate() error {
 		return fmt.Errorf("size %d: a datagram holds at most %d bytes", s.Size, MaxDatagram)
 	case s.Depth < 0 || s.Depth > MaxDepth:
 		return fmt.Errorf("depth %d: need 1 to %d", s.Depth, MaxDepth)
-	case !s.UDP && s.Depth > 1 && (s.Protocol == nil || s.Rate > 0):
+	case !s.UDP && s.Depth > 1 && (s.Protocol == nil || s.Protocol == HTTP{} || s.Rate > 0):
 		return fmt.Errorf("depth %d: a TCP connection has one request in flight", s.Depth)
 	case s.Broadcast && (s.Protocol == nil || s.Rate > 0):
 		return errors.New("a broadcast needs a protocol, and has no fixed rate")

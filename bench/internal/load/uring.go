@@ -32,7 +32,7 @@ func newRingTransport(c *checker) (transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &ringTransport{checker: c, ring: r, memory: make([]byte, ringBuffers*(c.replySize+1))}
+	t := &ringTransport{checker: c, ring: r, memory: make([]byte, ringBuffers*(c.replySize+headRoom))}
 	if t.pool, err = r.NewBufferRing(0, ringBuffers); err != nil {
 		t.close()
 		return nil, err
@@ -44,9 +44,9 @@ func newRingTransport(c *checker) (transport, error) {
 	return t, nil
 }
 
-// buffer has a spare byte, which shows up a reply that is too long.
+// buffer has room to spare, which also shows up a reply that is too long.
 func (t *ringTransport) buffer(id uint16) []byte {
-	size := t.replySize + 1
+	size := t.replySize + headRoom
 	return t.memory[int(id)*size:][:size]
 }
 

@@ -1,4 +1,4 @@
-// Command redcon is a cache on redcon, with a goroutine for each connection. It knows only GET and SET.
+// Command redcon is a cache on redcon, with a goroutine for each connection. It knows only GET, SET and ECHO.
 package main
 
 import (
@@ -35,6 +35,8 @@ func main() {
 			} else {
 				conn.WriteNull()
 			}
+		case len(args) == 2 && bytes.EqualFold(args[0], []byte("ECHO")):
+			conn.WriteBulk(args[1])
 		default:
 			conn.WriteError("ERR unknown command")
 		}
