@@ -1,7 +1,7 @@
 # The map of these targets is in CONTRIBUTING.md.
 export CGO_ENABLED ?= 0
 
-.PHONY: run test race test-modules lint vet bench profile
+.PHONY: run test race test-modules stress lint vet bench profile
 
 run:
 	go run ./examples/echo $(ARGS)
@@ -17,6 +17,9 @@ race:
 test-modules:
 	go -C interop test -tags whorldebug ./...
 	go -C bench test ./...
+
+stress:
+	scripts/stress.sh $(ARGS)
 
 lint:
 	scripts/each-module.sh golangci-lint run

@@ -114,6 +114,24 @@ func TestSixteenLoopsStartWithNoLockedMemory(t *testing.T) {
 	assert.Equal(t, info.Backend == engine.Epoll, info.Fallback != nil)
 }
 
+func TestRingsThatAreBeingTornDownDoNotCostTheNextGroupItsOwn(t *testing.T) {
+	if ringtest.Require(t); os.Geteuid() != 0 {
+		t.Skip("the limit is shared by a user's processes, and only root can become a user that has no others")
+	}
+	if !testbed.InChild(t) {
+		return
+	}
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 * kiB, Max: 64 * kiB}))
+	if err := syscall.Setuid(60000 + os.Getpid()%1000); err != nil {
+		t.Skipf("cannot give up root: %v", err)
+	}
+	for range 10 {
+		g, err := engine.NewGroup(engine.Config{Backend: engine.Uring, Loops: 1})
+		require.NoError(t, err)
+		require.NoError(t, g.Shutdown(t.Context()))
+	}
+}
+
 func TestFailureOfOneRingLeavesNoHalfStartedGroup(t *testing.T) {
 	b := testbed.New(t, engine.Uring, "tcp")
 	rings := countAnonInodes(t, "io_uring")

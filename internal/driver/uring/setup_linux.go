@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -36,6 +37,18 @@ type Config struct {
 
 // New returns an io_uring driver for the calling thread, which must be locked.
 func New(config Config) (driver.Driver, error) {
+	// Some kernels charge rings to the user's RLIMIT_MEMLOCK, and give the memory of closed ones back
+	// in the background. Those of the process that this one replaces may still be in the way.
+	const teardown, pause = 250 * time.Millisecond, 10 * time.Millisecond
+	for deadline := time.Now().Add(teardown); ; time.Sleep(pause) {
+		if d, err := newLargest(config); !errors.Is(err, unix.ENOMEM) || time.Now().After(deadline) {
+			return d, err
+		}
+	}
+}
+
+// newLargest settles for a smaller ring where memory is short, since that still beats none.
+func newLargest(config Config) (driver.Driver, error) {
 	entries := cmp.Or(config.Entries, defaultEntries)
 	for {
 		d := &ringDriver{overflows: cmp.Or(config.Overflows, new(atomic.Int64))}
@@ -44,7 +57,6 @@ func New(config Config) (driver.Driver, error) {
 			return d, nil
 		}
 		d.Shutdown()
-		// Some kernels charge rings to RLIMIT_MEMLOCK, and a small ring still beats none.
 		if entries /= 4; !errors.Is(err, unix.ENOMEM) || entries < fewestEntries {
 			return nil, err
 		}
