@@ -17,7 +17,7 @@ const copySize = 64 << 10
 
 // ReadFrom implements [io.ReaderFrom]. A regular file goes by sendfile if it can.
 func (w *response) ReadFrom(src io.Reader) (n int64, err error) {
-	if w.oldVersion && w.plain {
+	if w.oldVersion && w.peer.tls == nil {
 		if n, err = w.sendFile(src); err != nil {
 			return n, err
 		}
@@ -32,13 +32,23 @@ func (w *response) ReadFrom(src io.Reader) (n int64, err error) {
 			if err := write(w, b.Bytes(), func() error { return w.reply.WriteBuf(&b.Buf) }); err != nil {
 				return n, err
 			}
-			n += int64(got)
+			if n += int64(got); w.mayNotHoldBack(n) {
+				w.Flush()
+			}
 		}
 	}
 	if err == io.EOF { //nolint:errorlint // io.Copy takes a wrapped one for a failure too
 		return n, nil
 	}
 	return n, err
+}
+
+// mayNotHoldBack reports whether net/http would send at once what it has copied: it does so past the
+// first few bytes of a known length, and a relay of a slow source counts on that.
+func (w *response) mayNotHoldBack(copied int64) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return copied >= sniffLen && w.written < w.length
 }
 
 // A regularFile is an *os.File, or the wrapper in which [io.Copy] hands one over.

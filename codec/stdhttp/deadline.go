@@ -17,6 +17,14 @@ type deadline struct {
 	expired bool
 }
 
+// after returns the deadline for a timeout of an http.Server, or none.
+func after(timeout time.Duration) time.Time {
+	if timeout <= 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(timeout)
+}
+
 func (d *deadline) set(at time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"runtime/debug"
+	"sync"
 
 	"github.com/whorl-engine/whorl/codec/proxyproto"
 	"github.com/whorl-engine/whorl/codec/tlscodec"
@@ -17,36 +18,41 @@ import (
 // [http.DefaultServeMux] if h is nil. Make it once and share it among connections. It can be the
 // whole of a server or one route of [web.Route].
 func Handler(h http.Handler) web.Handler {
-	a := &adapter{server: &http.Server{Handler: h}} //nolint:gosec // it is only a value in contexts
-	return web.Offload(a.serve)
-}
-
-type adapter struct {
-	// server is what [http.ServerContextKey] gives. Without one, httputil.ReverseProxy would end a
-	// reply as if it were whole when its backend breaks off.
-	server *http.Server
-	peers  engine.Attr[*peer]
+	// Without a server in the context, httputil.ReverseProxy would end a reply as if it were whole when
+	// its backend breaks off.
+	server := &http.Server{Handler: h} //nolint:gosec // it never listens
+	base := context.WithValue(context.Background(), http.ServerContextKey, server)
+	var peers engine.Attr[*peer]
+	return web.Offload(func(reply *web.Reply, from *web.Request) error {
+		p, ok := peers.Get(from.Channel())
+		if !ok {
+			p = &peer{server: server, values: base}
+			peers.Set(from.Channel(), p)
+		}
+		return p.serve(reply, from)
+	})
 }
 
 // A peer is what the requests of one connection have in common.
 type peer struct {
+	server *http.Server
+	conn   *conn // nil except under a [Server]
+
+	known  sync.Once
 	values context.Context
 	addr   string
 	tls    *tls.ConnectionState
 }
 
-func (a *adapter) peerOf(ch *engine.Channel) *peer {
-	p, ok := a.peers.Get(ch)
-	if !ok {
-		p = &peer{tls: tlscodec.State(ch)}
-		p.values = context.WithValue(context.Background(), http.ServerContextKey, a.server)
+// identify waits for the first request, by when the handshake and any PROXY header are over.
+func (p *peer) identify(ch *engine.Channel) {
+	p.known.Do(func() {
+		p.tls = tlscodec.State(ch)
 		p.values = context.WithValue(p.values, http.LocalAddrContextKey, proxyproto.LocalAddr(ch))
 		if addr := proxyproto.RemoteAddr(ch); addr != nil {
 			p.addr = addr.String()
 		}
-		a.peers.Set(ch, p)
-	}
-	return p
+	})
 }
 
 // A call is all that one request needs, in one allocation. It is never reused, since a handler may
@@ -58,9 +64,10 @@ type call struct {
 	url      url.URL
 }
 
-func (a *adapter) serve(reply *web.Reply, from *web.Request) (err error) {
+func (p *peer) serve(reply *web.Reply, from *web.Request) (err error) {
+	p.identify(from.Channel())
 	c := new(call)
-	if err := c.begin(reply, from, a.peerOf(from.Channel())); err != nil {
+	if err := c.begin(reply, from, p); err != nil {
 		return err
 	}
 	returned := false
@@ -77,11 +84,11 @@ func (a *adapter) serve(reply *web.Reply, from *web.Request) (err error) {
 		w = hijacker{&c.response}
 	}
 	switch r := &c.request; {
-	case r.Method == http.MethodOptions && r.RequestURI == "*": // is about the server, and gets an empty 200
-	case a.server.Handler == nil:
+	case r.Method == http.MethodOptions && r.RequestURI == "*" && !p.server.DisableGeneralOptionsHandler: // an empty 200
+	case p.server.Handler == nil:
 		http.DefaultServeMux.ServeHTTP(w, r)
 	default:
-		a.server.Handler.ServeHTTP(w, r)
+		p.server.Handler.ServeHTTP(w, r)
 	}
 	returned = true
 	return nil
@@ -97,10 +104,11 @@ func (c *call) begin(reply *web.Reply, from *web.Request, p *peer) error {
 		return web.Error(http.StatusBadRequest, err.Error())
 	}
 	w.reply, w.from, w.context, w.length, w.deadline.target = reply, from, &c.context, -1, reply
-	w.oldVersion, w.plain = from.Version < web.HTTP2, p.tls == nil
+	w.peer, w.oldVersion = p, from.Version < web.HTTP2
+	w.deadline.at = after(p.server.WriteTimeout)
 	if from.ContentLength != 0 {
 		w.body = newBody(r, from)
-		r.Body = w.body
+		w.body.deadline.at, r.Body = after(p.server.ReadTimeout), w.body
 	}
 	return nil
 }

@@ -26,7 +26,9 @@ func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	w.gone = http.ErrHijacked
+	if w.gone = http.ErrHijacked; w.peer.conn != nil {
+		w.peer.conn.hijacked()
+	}
 	return conn, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)), nil
 }
 
@@ -41,6 +43,9 @@ func (w *response) takeConn() (net.Conn, error) {
 	conn, feeder := netconn.New(ch)
 	err := w.reply.Hijack(func(p *engine.Pipeline) {
 		defer close(added)
+		if w.peer.conn != nil {
+			p.AddLast(keepOpen{})
+		}
 		p.AddLast(feeder)
 	})
 	if err == nil {

@@ -19,6 +19,7 @@ var errReturned = errors.New("stdhttp: the ResponseWriter was used after its han
 
 // A response is the [http.ResponseWriter] of one request.
 type response struct {
+	peer     *peer
 	context  *requestContext
 	body     *body // nil if the request has none
 	header   http.Header
@@ -38,7 +39,6 @@ type response struct {
 	streams  bool // the reply gets no length, however short it is
 
 	oldVersion bool // HTTP/1
-	plain      bool // no TLS
 }
 
 func (w *response) Header() http.Header {

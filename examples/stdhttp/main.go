@@ -1,20 +1,20 @@
-// Stdhttp serves an ordinary http.ServeMux on the engine. A service that needs no group of its own can
-// do with one line: stdhttp.ListenAndServe(addr, mux).
+// Stdhttp serves an ordinary http.ServeMux on the engine. It is a net/http program but for the call of
+// stdhttp.NewServer, and for the group, which it asks for only to report on it.
 package main
 
 import (
 	"crypto/tls"
+	"errors"
 	"flag"
 	"net"
 	"net/http"
 	_ "net/http/pprof" // adds its routes to http.DefaultServeMux, which only -debug serves
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/whorl-engine/whorl/codec/http1"
 	"github.com/whorl-engine/whorl/codec/stdhttp"
-	"github.com/whorl-engine/whorl/codec/tlscodec"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/engine/metrics"
 	"github.com/whorl-engine/whorl/examples/internal/serve"
@@ -27,25 +27,28 @@ func main() {
 	debug := flag.String("debug", "", "`address` at which to serve /metrics and /debug/pprof/")
 	flag.Parse()
 
-	var secure *tls.Config
+	server := stdhttp.NewServer(&http.Server{Handler: site.Mux(), ReadHeaderTimeout: 10 * time.Second})
+	run := server.Serve
 	if *cert != "" || *key != "" {
 		pair, err := tls.LoadX509KeyPair(*cert, *key)
 		serve.Check(err)
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"http/1.1"}}
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}}
+		run = func(l net.Listener) error { return server.ServeTLS(l, "", "") }
 	}
-
-	group, err := engine.NewGroup(engine.Config{})
+	group, err := server.Group()
 	serve.Check(err)
 	if *debug != "" {
 		serveDebug(*debug, group)
 	}
-	handler := stdhttp.Handler(site.Mux())
-	serve.RunOn(group, "tcp", func(p *engine.Pipeline) {
-		if secure != nil {
-			p.AddLast(tlscodec.Server(secure, nil))
+
+	listener, err := net.Listen("tcp", *serve.Addr)
+	serve.Check(err)
+	go func() {
+		if err := run(listener); !errors.Is(err, http.ErrServerClosed) {
+			serve.Check(err)
 		}
-		p.AddLast(http1.Server(handler, nil))
-	})
+	}()
+	serve.UntilSignal(listener.Addr(), group, server.Shutdown)
 }
 
 // serveDebug uses package net/http, which still answers when a loop is stalled.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -30,16 +31,21 @@ func Run(config engine.Config, network string, init engine.Init) {
 
 // RunOn is [Run] for a group that has been made already.
 func RunOn(group *engine.Group, network string, init engine.Init) {
-	signalled, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	listener, err := group.Listen(network, *Addr, init, nil)
 	Check(err)
-	fmt.Printf("listening on %v (%s), %v\n", listener.Addr(), network, group.Info())
+	UntilSignal(listener.Addr(), group, group.Shutdown)
+}
+
+// UntilSignal is the rest of [Run] for a server that is listening already.
+func UntilSignal(addr net.Addr, group *engine.Group, shutdown func(context.Context) error) {
+	signalled, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	fmt.Printf("listening on %v (%s), %v\n", addr, addr.Network(), group.Info())
 
 	<-signalled.Done()
 	restore()
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	if err := group.Shutdown(ctx); err != nil {
+	if err := shutdown(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "some connections were cut off:", err)
 	}
 }
