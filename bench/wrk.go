@@ -28,7 +28,11 @@ type wrk struct {
 	depth            int    // requests in each write; 0 means 1
 	secure           bool
 	upload, download bool
+	call             *call // in place of the usual request
 }
+
+// A call is a request's method and target, its body, and the body of its reply.
+type call struct{ line, body, reply string }
 
 // wrkScript sends the bytes in a file, and reports in a form that is exact.
 const wrkScript = `
@@ -106,6 +110,8 @@ func (w wrk) drive(ctx context.Context, t *turn) error {
 func (w wrk) exchange(host string, size int) (request, want []byte) {
 	rest := " HTTP/1.1\r\nHost: " + host + "\r\n" + w.fields
 	switch {
+	case w.call != nil:
+		return fmt.Appendf(nil, "%s%sContent-Length: %d\r\n\r\n%s", w.call.line, rest, len(w.call.body), w.call.body), []byte(w.call.reply)
 	case w.download:
 		return []byte("GET " + servedFile + rest + "\r\n"), filler(size)
 	case w.upload:
