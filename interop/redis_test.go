@@ -83,6 +83,12 @@ INCR n
 INCR n
 SET n -1
 INCR n
+INCRBY n 0
+INCRBY n -9223372036854775808
+INCRBY n -1
+INCRBY n x
+INCRBY n
+HELLO 4
 SET n 01
 INCR n
 SET n +1
@@ -122,6 +128,7 @@ func TestKVServesRedisCLI(t *testing.T) {
 		kv := startExample(t, "kv", backend).Addr
 		assert.Equal(t, "OK\n(error) ERR unknown command 'nonsense'\n(integer) 42\n(nil)\n",
 			redisCLI(t, kv, "SET n 41\nnonsense\nINCR n\nGET none\n", "--no-raw"))
+		assert.Equal(t, "(nil)\n\"42\"\n", redisCLI(t, kv, "GET none\nGET n\n", "--no-raw", "-3"))
 
 		large := strings.Repeat("0123456789\r\n", 1<<18)
 		assert.Equal(t, "OK\n", redisCLI(t, kv, large, "-x", "SET", "large"))

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/whorl-engine/whorl/bufpool"
@@ -29,7 +30,7 @@ func NewCommand(args ...string) *Command {
 	return c
 }
 
-// Name returns the name in upper case, valid until the next call. This allocates nothing:
+// Name returns the name in upper case, read-only and valid until the next call. This allocates nothing:
 //
 //	switch string(cmd.Name()) {
 //	case "GET":
@@ -37,15 +38,19 @@ func (c *Command) Name() []byte {
 	if len(c.Args) == 0 {
 		return nil
 	}
-	name := c.upper[:0]
-	for _, b := range c.Args[0] {
-		if 'a' <= b && b <= 'z' {
-			b -= 'a' - 'A'
+	if !slices.ContainsFunc(c.Args[0], isLower) {
+		return c.Args[0]
+	}
+	name := append(c.upper[:0], c.Args[0]...)
+	for i, b := range name {
+		if isLower(b) {
+			name[i] -= 'a' - 'A'
 		}
-		name = append(name, b)
 	}
 	return name
 }
+
+func isLower(b byte) bool { return 'a' <= b && b <= 'z' }
 
 // reset keeps no memory alive but a modest list of arguments.
 func (c *Command) reset() {

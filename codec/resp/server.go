@@ -141,8 +141,13 @@ func (s *server) readInline(c *engine.Context, p []byte) (next int, err error) {
 	line := p[:s.at+length]
 	s.words = c.Alloc(len(line))
 	s.command.Args, err = appendWords(s.command.Args, line, s.words.Spare(len(line))[:0])
-	if err == nil && len(s.command.Args) > s.limits.MaxElements {
+	switch {
+	case err != nil:
+	case len(s.command.Args) > s.limits.MaxElements:
 		err = pastLimit("a command", s.limits.MaxElements, "arguments")
+	case string(s.command.Name()) == "HOST:":
+		// Any web page can have a browser post to this port, and the body would pass for commands.
+		err = malformed("this is an HTTP request")
 	}
 	return len(line) + 1, err
 }

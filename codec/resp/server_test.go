@@ -73,6 +73,7 @@ var badCommands = map[string]string{
 	"*1\r\n$999999999999999999\r\n": "a command is past the limit of 96 bytes",
 	strings.Repeat("a", 48):         "an inline command is past the limit of 48 bytes",
 	"\"a\n":                         "unbalanced quotes in request",
+	"Host: localhost\r\n":           "this is an HTTP request",
 	"'a'b\n":                        "unbalanced quotes in request",
 	"\"a\\\n":                       "unbalanced quotes in request",
 }

@@ -44,16 +44,14 @@ func readLength(p []byte, at int) (n int64, next int, err error) {
 			return 0, 0, malformed("a length is not a number")
 		}
 	}
-	next, err = readLineEnd(p, next, "a length")
-	return n, next, err
+	if hasLineEnd(p, next) {
+		return n, next + 2, nil
+	}
+	next, err = noLineEnd(p, next, "a length")
+	return 0, next, err
 }
 
-func readLineEnd(p []byte, at int, after string) (next int, err error) {
-	if at+1 < len(p) && p[at] == '\r' && p[at+1] == '\n' {
-		return at + 2, nil
-	}
-	return noLineEnd(p, at, after)
-}
+func hasLineEnd(p []byte, at int) bool { return at+1 < len(p) && p[at] == '\r' && p[at+1] == '\n' }
 
 func noLineEnd(p []byte, at int, after string) (need int, err error) {
 	if at >= len(p) || at == len(p)-1 && p[at] == '\r' {
@@ -66,10 +64,11 @@ func noLineEnd(p []byte, at int, after string) (need int, err error) {
 func readBody(p []byte, at int, n int64) (body []byte, next int, err error) {
 	const beyondAnyMemory = 1<<(strconv.IntSize-2) - 1
 	end := at + int(min(n, beyondAnyMemory))
-	if next, err = readLineEnd(p, end, "a string"); err != nil {
-		return nil, next, err
+	if hasLineEnd(p, end) {
+		return p[at:end:end], end + 2, nil
 	}
-	return p[at:end:end], next, nil
+	next, err = noLineEnd(p, end, "a string")
+	return nil, next, err
 }
 
 // readLine reads up to a line end, of which there is no sign before offset searched.

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"flag"
-	"math"
 	"strconv"
 	"time"
 
@@ -38,19 +37,23 @@ func (s *store) answer(c *engine.Context, cmd *resp.Command) error {
 	var reply resp.Value
 	switch name, args := cmd.Name(), cmd.Args[1:]; {
 	case string(name) == "GET" && len(args) == 1:
-		if value, found := s.get(args[0]); found {
-			reply = resp.Bulk(value)
-		}
+		return s.answerGet(c, args[0])
 	case string(name) == "SET" && len(args) >= 2:
 		reply = s.answerSet(args[0], args[1], args[2:])
 	case string(name) == "DEL" && len(args) >= 1:
 		reply = resp.Int(s.delete(args))
 	case string(name) == "INCR" && len(args) == 1:
-		reply = s.answerIncr(args[0])
+		reply = s.answerIncr(args[0], []byte("1"))
+	case string(name) == "INCRBY" && len(args) == 2: // which some clients send for INCR
+		reply = s.answerIncr(args[0], args[1])
 	case string(name) == "PING" && len(args) == 0:
 		reply = resp.Simple("PONG")
 	case (string(name) == "PING" || string(name) == "ECHO") && len(args) == 1:
 		reply = resp.Bulk(args[0])
+	case string(name) == "HELLO":
+		return answerHello(c, args)
+	case string(name) == "INFO":
+		reply = info
 	case string(name) == "QUIT":
 		return errors.Join(resp.Write(c, ok), c.Close())
 	default:
@@ -61,10 +64,20 @@ func (s *store) answer(c *engine.Context, cmd *resp.Command) error {
 
 func complaint(cmd *resp.Command) resp.Value {
 	switch string(cmd.Name()) {
-	case "GET", "SET", "DEL", "INCR", "PING", "ECHO":
+	case "GET", "SET", "DEL", "INCR", "INCRBY", "PING", "ECHO":
 		return resp.Errorf("ERR wrong number of arguments for '%s' command", bytes.ToLower(cmd.Args[0]))
 	}
 	return resp.Errorf("ERR unknown command '%.128s'", cmd.Args[0])
+}
+
+// answerGet writes under the lock, since a SET reuses the value's memory. A write never blocks.
+func (s *store) answerGet(c *engine.Context, key []byte) error {
+	sh, e := s.lock(key)
+	defer sh.Unlock()
+	if e == nil {
+		return resp.Write(c, resp.Null())
+	}
+	return resp.Write(c, resp.Bulk(e.value))
 }
 
 func (s *store) answerSet(key, value []byte, options [][]byte) resp.Value {
@@ -92,15 +105,19 @@ func (s *store) answerSet(key, value []byte, options [][]byte) resp.Value {
 	return ok
 }
 
-func (s *store) answerIncr(key []byte) (reply resp.Value) {
-	s.update(key, []byte("0"), func(value []byte) []byte {
+func (s *store) answerIncr(key, by []byte) (reply resp.Value) {
+	step, valid := parseInt(by)
+	if !valid {
+		return notInteger
+	}
+	s.update(key, "0", func(value []byte) []byte {
 		switch n, valid := parseInt(value); {
 		case !valid:
 			reply = notInteger
-		case n == math.MaxInt64:
+		case (n+step > n) != (step > 0):
 			reply = resp.Error("ERR increment or decrement would overflow")
 		default:
-			reply, value = resp.Int(n+1), strconv.AppendInt(nil, n+1, 10)
+			reply, value = resp.Int(n+step), strconv.AppendInt(value[:0], n+step, 10)
 		}
 		return value
 	})

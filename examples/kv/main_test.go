@@ -60,7 +60,7 @@ func TestIncrIsAtomic(t *testing.T) {
 	for range 4 {
 		clients.Go(func() {
 			for range 2500 {
-				s.answerIncr([]byte("n"))
+				s.answerIncr([]byte("n"), []byte("1"))
 			}
 		})
 	}
@@ -70,4 +70,27 @@ func TestIncrIsAtomic(t *testing.T) {
 
 func TestUnknownCommandAndQuit(t *testing.T) {
 	assert.Equal(t, "-ERR unknown command 'a +b' +PONG +OK", connect(t, newStore())(`"a\r\n+b"; ping; quit; PING`))
+}
+
+func TestHelloChoosesTheProtocol(t *testing.T) {
+	ask := connect(t, newStore())
+	assert.Regexp(t, `^%5 .* proto :3 .* _$`, ask("HELLO 3; GET a"))
+	assert.Regexp(t, `^-NOPROTO .* -ERR Syntax .* %5 .* proto :3 .* _$`, ask("HELLO 4; HELLO 2 AUTH a b; HELLO; GET a"))
+	assert.Regexp(t, `^\*10 .* proto :2 .* \$-1$`, ask("HELLO 2; GET a"))
+	assert.Contains(t, ask("INFO"), "loading:0")
+}
+
+func TestQueuedReplyKeepsItsValue(t *testing.T) {
+	ask := connect(t, newStore())
+	for _, size := range []int{3, 30_000} {
+		first, second := strings.Repeat("a", size), strings.Repeat("b", size)
+		header := " $" + strconv.Itoa(size) + " "
+		assert.Equal(t, "+OK"+header+first+" +OK"+header+second, ask("SET k "+first+"; GET k; SET k "+second+"; GET k"))
+	}
+}
+
+func TestABrowsersPostSetsNothing(t *testing.T) {
+	s := newStore()
+	connect(t, s)("POST / HTTP/1.1\r; Host: localhost:9000\r;\r; SET a 1")
+	assert.Equal(t, "$-1", connect(t, s)("GET a"))
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"container/heap"
 	"hash/maphash"
 	"math"
@@ -27,9 +26,9 @@ type shard struct {
 
 type entry struct {
 	key      string
-	value    []byte // replaced but never changed, so a reply can be written without the lock
-	deadline int64  // by store.now
-	index    int    // in shard.expiring, unless the deadline is never
+	value    []byte
+	deadline int64 // by store.now
+	index    int   // in shard.expiring, unless the deadline is never
 }
 
 func newStore() *store {
@@ -55,33 +54,26 @@ func (s *store) lock(key []byte) (*shard, *entry) {
 	return sh, e
 }
 
-func (s *store) get(key []byte) (value []byte, found bool) {
-	sh, e := s.lock(key)
-	defer sh.Unlock()
-	if e == nil {
-		return nil, false
-	}
-	return e.value, true
-}
-
 func (s *store) set(key, value []byte, deadline int64) {
-	value = bytes.Clone(value)
 	sh, e := s.lock(key)
 	defer sh.Unlock()
 	if e == nil {
 		e = sh.add(key)
 	}
-	e.value = value
+	if cap(e.value) > 2*len(value)+8 {
+		e.value = nil // so that a small value does not keep a large one's memory
+	}
+	e.value = append(e.value[:0], value...)
 	sh.setDeadline(e, deadline)
 }
 
 // update replaces a value, or initial if there is none, by what change makes of it. The deadline stays.
-func (s *store) update(key, initial []byte, change func([]byte) []byte) {
+func (s *store) update(key []byte, initial string, change func([]byte) []byte) {
 	sh, e := s.lock(key)
 	defer sh.Unlock()
 	if e == nil {
 		e = sh.add(key)
-		e.value = initial
+		e.value = []byte(initial)
 	}
 	e.value = change(e.value)
 }
