@@ -51,7 +51,7 @@ func driveIdle(ctx context.Context, t *turn) error {
 		return err
 	}
 	var rest *load.Generator
-	_, _, err = t.observe(ctx, func(time.Duration) (int64, error) {
+	_, err = t.observe(ctx, func(time.Duration) (int64, error) {
 		rest, err = load.Dial(ctx, t.server.addr, t.match.load)
 		return int64(t.match.load.Conns), err
 	})

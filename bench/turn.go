@@ -99,15 +99,20 @@ func (t *turn) measure(ctx context.Context, work func(time.Duration) (requests i
 	if _, err := work(t.warmUp); err != nil {
 		return err
 	}
-	before, err := t.usage()
-	if err != nil {
-		return err
-	}
-	requests, elapsed, err := t.observe(ctx, work)
-	if err != nil {
-		return err
-	}
-	after, err := t.usage()
+	var before, after usage
+	var elapsed time.Duration
+	requests, err := t.observe(ctx, func(d time.Duration) (requests int64, err error) {
+		if before, err = t.usage(); err != nil {
+			return 0, err
+		}
+		began := time.Now()
+		if requests, err = work(d); err != nil {
+			return 0, err
+		}
+		elapsed = time.Since(began)
+		after, err = t.usage()
+		return requests, err
+	})
 	if err != nil {
 		return err
 	}
@@ -125,7 +130,7 @@ func (t *turn) measure(ctx context.Context, work func(time.Duration) (requests i
 }
 
 // observe runs the window with the observers around it.
-func (t *turn) observe(ctx context.Context, work func(time.Duration) (int64, error)) (requests int64, elapsed time.Duration, err error) {
+func (t *turn) observe(ctx context.Context, work func(time.Duration) (int64, error)) (requests int64, err error) {
 	var stops []func(int64) error
 	defer func() {
 		for _, stop := range slices.Backward(stops) {
@@ -135,13 +140,11 @@ func (t *turn) observe(ctx context.Context, work func(time.Duration) (int64, err
 	for _, start := range t.observers {
 		stop, err := start(ctx, t)
 		if err != nil {
-			return 0, 0, err
+			return 0, err
 		}
 		stops = append(stops, stop)
 	}
-	began := time.Now()
-	requests, err = work(t.window)
-	return requests, time.Since(began), err
+	return work(t.window)
 }
 
 // hook runs one of package hook's jobs inside the server. A job that answers gives latenesses in nanoseconds.
