@@ -10,6 +10,7 @@ import (
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/codec"
+	"github.com/whorl-engine/whorl/codec/tlscodec"
 	"github.com/whorl-engine/whorl/codec/web"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/internal/fifo"
@@ -55,6 +56,8 @@ type client struct {
 	end      End
 	watch    watch
 	draining bool
+	// truncated says that the input's end is not the server's word that a body is whole (RFC 9112, section 9.8).
+	truncated bool
 }
 
 // A question is what has to be known of a request to read its response.
@@ -80,9 +83,14 @@ func (cl *client) OnResume(c *engine.Context) error {
 }
 
 func (cl *client) OnEvent(c *engine.Context, event any) error {
-	if _, ok := event.(engine.Draining); ok && cl.asked.Len() > 0 {
-		cl.draining = true // it would stop the input
-		return nil
+	switch event.(type) {
+	case engine.Draining:
+		if cl.asked.Len() > 0 {
+			cl.draining = true // it would stop the input
+			return nil
+		}
+	case tlscodec.Truncated:
+		cl.truncated = true
 	}
 	return cl.Stream.OnEvent(c, event)
 }
@@ -133,6 +141,8 @@ func (cl *client) takeHead(in *bufpool.Buf) error {
 	bodiless := switches || interim || q.head || r.Status == http.StatusNoContent || r.Status == http.StatusNotModified
 	if err := cl.terms.read(r.Header, r.Version); err != nil && !bodiless {
 		return err
+	} else if err != nil {
+		cl.terms.closes = r.Version == web.HTTP10 || r.Header.HasToken("Connection", "close")
 	}
 	if switches && !q.connect && !q.upgrade {
 		return errNotAskedTo
@@ -193,7 +203,7 @@ func (cl *client) endResponse() {
 
 // Finish implements [codec.Finisher].
 func (cl *client) Finish(c *engine.Context, rest *bufpool.Buf) error {
-	if cl.body.state == untilEOF {
+	if cl.body.state == untilEOF && !cl.truncated {
 		cl.body.state = noBody
 		cl.endResponse()
 	}

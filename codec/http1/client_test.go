@@ -74,6 +74,8 @@ var (
 		{[]any{aGet}, okLine + "Content-Length: 2\r\n\r\na", "<200 [{Content-Length 2}]>a", io.ErrUnexpectedEOF},
 		{[]any{aGet}, okLine + chunked + "1\r\na\r\n", "<200 [{Transfer-Encoding chunked}]>a", io.ErrUnexpectedEOF},
 		{[]any{aGet, aGet}, "HTTP/1.0 204 x\r\n\r\n" + reply(""), "<204 []><end []>", io.ErrUnexpectedEOF},
+		{[]any{aHead, aGet}, okLine + "Content-Length: x\r\nConnection: close\r\n\r\n" + reply(""),
+			"<200 [{Content-Length x} {Connection close}]><end []>", io.ErrUnexpectedEOF},
 		{[]any{aGet}, "HTTP/1.1 101 x\r\n\r\n", "", http1.ErrBadResponse},
 		{[]any{aGet}, "HTTP/1.1 20 x\r\n\r\n", "", http1.ErrBadResponse},
 		{[]any{aGet}, "HTTP/1.1 2000\r\n\r\n", "", http1.ErrBadResponse},

@@ -47,7 +47,7 @@ func takeExchange(s *server) *exchange {
 }
 
 func (x *exchange) release() {
-	x.s, x.c, x.exchangeState = nil, nil, exchangeState{}
+	x.s, x.c, x.request.Method, x.exchangeState = nil, nil, "", exchangeState{}
 	exchanges.Put(x)
 }
 

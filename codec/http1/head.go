@@ -26,6 +26,7 @@ func (s *section) parseRequest(b []byte, r *web.Request, t *terms) (n int, err e
 	if s.incomplete(b, r.Header) {
 		return 0, bufpool.ErrShort
 	}
+	r.Method = "" // a refusal goes by it
 	if n, err = s.parseRequestLine(b, r); err != nil {
 		return 0, err
 	}
@@ -60,6 +61,7 @@ func (s *section) parseRequestLine(b []byte, r *web.Request) (n int, err error) 
 	if method == 0 || line[method] != ' ' {
 		return 0, errBadRequestLine
 	}
+	r.Method = methodName(line[:method])
 	start := method + 1
 	stop := start + httpseam.SpanFrom('!', line[start:])
 	if stop < len(line) && (stop == start || line[stop] != ' ') {
@@ -74,7 +76,7 @@ func (s *section) parseRequestLine(b []byte, r *web.Request) (n int, err error) 
 	if line[n-2] != '\r' || line[n-1] != '\n' {
 		return 0, errBadRequestLine
 	}
-	r.Method, r.Target = methodName(line[:method]), line[start:stop:stop]
+	r.Target = line[start:stop:stop]
 	r.Version, err = parseVersion(line[stop+1:n-2], errBadRequestLine)
 	return n, err
 }
@@ -158,9 +160,11 @@ func (t *terms) read(h web.Header, version web.Version) error {
 				t.hosts, t.host = t.hosts+1, value
 			}
 		case len("Expect"):
-			if httpseam.EqualFold(name, "Expect") && version == web.HTTP11 && len(value) > 0 {
-				t.expectsContinue = httpseam.EqualFold(value, "100-continue")
-				t.expectsMore = t.expectsMore || !t.expectsContinue
+			if httpseam.EqualFold(name, "Expect") && version == web.HTTP11 {
+				for expectation := range httpseam.Elements(value) {
+					t.expectsContinue = httpseam.EqualFold(expectation, "100-continue")
+					t.expectsMore = t.expectsMore || !t.expectsContinue
+				}
 			}
 		case len("Connection"):
 			if httpseam.EqualFold(name, "Connection") {

@@ -117,6 +117,13 @@ func TestBadRequestsUnderEverySplit(t *testing.T) {
 	}
 }
 
+func TestTheRefusalOfHEADHasNoBody(t *testing.T) {
+	for _, request := range []string{"HEAD / HTTP/1.1\r\n\r\n", head("HEAD", "/"+strings.Repeat("a", 48), ""), "HEAD / HTTP/1.1\r\nA"} {
+		assert.Regexp(t, `^HTTP/1.1 4[^$]*\r\n\r\n$`, outcome(t, []string{request}))
+	}
+	assert.Contains(t, outcome(t, []string{head("HEAD", "/", "") + "?"}), "malformed request line")
+}
+
 func TestRequestsAtTheLimitsAreServed(t *testing.T) {
 	for _, request := range []string{
 		get("/" + strings.Repeat("a", 32)),

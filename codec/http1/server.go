@@ -190,7 +190,7 @@ func (s *server) refuse(err error) {
 	}
 	x := s.x
 	if !x.replying && x.body.state == noBody {
-		x.request.Method, x.started = "", false
+		x.started = false
 	}
 	unframed := x.replying && x.unframed
 	if s.stop(err); unframed {

@@ -67,6 +67,7 @@ func TestExpectContinue(t *testing.T) {
 		c.Feed("ab")
 		c.Await(func() bool { got += c.output(); return got == interim+reply("ab") })
 	}
+	assert.Equal(t, interim, serve(t, echo, nil).ask(head("PUT", "/", "Expect: ,100-continue, 100-continue\r\nContent-Length: 2\r\n")))
 	c := serve(t, web.Gather(1, hello), nil)
 	assert.Equal(t, []int{413}, statuses(c.ask(expecting)))
 	assert.True(t, c.OutputEnded(), "the body may or may not follow")

@@ -58,8 +58,9 @@ type peer struct {
 	in *bufio.Reader
 }
 
-func (s *site) dial() *peer {
-	conn := s.Dial(s.listener)
+func (s *site) dial() *peer { return s.over(s.Dial(s.listener)) }
+
+func (s *site) over(conn net.Conn) *peer {
 	if s.secure {
 		conn = tls.Client(conn, cert.Client())
 	}

@@ -109,8 +109,12 @@ func (x *exchange) proceed(err error) {
 
 func (x *exchange) produceOnce() error {
 	more, err := x.produce()
-	if !more || x.reply.bodiless() {
+	w := &x.reply
+	if !more || w.bodiless() {
 		x.produce = nil
+	}
+	if more && err == nil && w.bodiless() && !w.ended {
+		return w.Flush() // or the first part would pass for the body's length
 	}
 	return err
 }

@@ -10,9 +10,12 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/whorl-engine/whorl/codec/internal/httpseam"
 )
 
 // Files returns a handler that serves the regular files beneath root, with ranges, conditional
@@ -20,7 +23,7 @@ import (
 //
 // The file's name is the {name...} part of the route, or else the request's path. A directory is
 // served by its index.html and is never listed. Files go by sendfile where the connection allows, and
-// the loop never waits for the disk.
+// the loop never waits for the disk. A Content-Type or an ETag that the reply has already is kept.
 func Files(root *os.Root) Handler {
 	cached := newCachedOpener(root)
 	_ = mime.TypeByExtension(".html") // the first call reads the system's tables
@@ -91,8 +94,6 @@ func redirectToDirectory(w *Reply, r *Request) error {
 	return w.Send(http.StatusMovedPermanently, "", nil)
 }
 
-var conditions = [...]string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"}
-
 // serveFile closes f.
 func serveFile(w *Reply, r *Request, f *os.File, name string) error {
 	defer f.Close()
@@ -105,25 +106,44 @@ func serveFile(w *Reply, r *Request, f *os.File, name string) error {
 	case !info.Mode().IsRegular():
 		return errNotFound
 	}
-	request := &http.Request{Method: r.Method, Header: http.Header{}}
-	for _, condition := range conditions {
-		if value := r.Header.Get(condition); value != nil {
-			request.Header.Set(condition, string(value))
-		}
-	}
-	if strings.Count(request.Header.Get("Range"), ",") >= maxRanges {
-		request.Header.Del("Range")
-	}
 	size, modified := info.Size(), info.ModTime()
 	etag := `"` + strconv.FormatInt(modified.UnixNano(), 36) + "-" + strconv.FormatInt(size, 36) + `"`
 	out := &fileWriter{w: w, file: f, content: io.NewSectionReader(f, 0, size), header: http.Header{"Etag": {etag}}}
 	for field, value := range w.head.Fields.All() {
-		if strings.EqualFold(string(field), "Content-Type") {
-			out.header.Set("Content-Type", string(value))
+		for _, chosen := range [...]string{"Content-Type", "Etag"} {
+			if httpseam.EqualFold(field, chosen) {
+				out.header[chosen] = []string{string(value)}
+			}
 		}
 	}
-	http.ServeContent(out, request, name, modified, out.content)
+	http.ServeContent(out, &http.Request{Method: r.Method, Header: conditions(r.Header)}, name, modified, out.content)
 	return w.End()
+}
+
+// conditions returns the fields that [http.ServeContent] goes by, in the one spelling that it knows.
+func conditions(h Header) http.Header {
+	var found http.Header
+	for _, name := range [...]string{"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"} {
+		if h.Get(name) == nil {
+			continue
+		}
+		value := string(h.Get(name))
+		switch name {
+		case "If-Match", "If-None-Match": // a list may come in several lines
+			value = string(bytes.Join(slices.Collect(h.Values(name)), []byte{','}))
+		case "Range":
+			unit, ranges, _ := strings.Cut(value, "=")
+			if !httpseam.EqualFold(unit, "bytes") || strings.Count(ranges, ",") >= maxRanges {
+				continue
+			}
+			value = "bytes=" + ranges
+		}
+		if found == nil {
+			found = http.Header{}
+		}
+		found[name] = []string{value}
+	}
+	return found
 }
 
 // maxRanges is how many ranges a request may ask for before it gets the whole file instead.

@@ -71,7 +71,10 @@ func TestRangesAndConditions(t *testing.T) {
 		"Range: bytes=2-4":    {206, "234"},
 		"range: bytes=-2":     {206, "89"},
 		"Range: bytes=0-1,8-": {206, "bytes 8-9/10"},
-		"Range: bytes=10-":    {416, ""},
+		"Range: Bytes=2-4":    {206, "234"},
+		"Range: items=2-4":    {200, first.body},
+		"If-None-Match: \"old\"\r\nIf-None-Match: " + etag: {304, ""},
+		"Range: bytes=10-": {416, ""},
 		"Range: bytes=0-0" + strings.Repeat(",20-", 64): {200, first.body},
 		"Range: bytes=8-\r\nIf-Range: " + etag:          {206, "89"},
 		"Range: bytes=8-\r\nIf-Range: \"old\"":          {200, first.body},
@@ -84,6 +87,11 @@ func TestRangesAndConditions(t *testing.T) {
 		assert.Contains(t, a.body, want.body, fields)
 		assert.NoError(t, a.err)
 	}
+	tagged := func(w *web.Reply, r *web.Request) error {
+		w.SetHeader("ETag", `"own"`)
+		return h(w, r)
+	}
+	assert.Equal(t, 304, ask(t, tagged, request("GET /f/a.css", `If-None-Match: "own"`)).StatusCode)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "a.css"), []byte("new"), 0o600))
 	assert.Equal(t, "new", ask(t, h, request("GET /f/a.css", "If-None-Match: "+etag)).body)
 }

@@ -101,9 +101,16 @@ func (w *Reply) OmitDate() {
 }
 
 // AddTrailer adds a field that follows the body. It reaches an HTTP/1.1 client only if the reply has
-// no promised length.
+// no promised length. Content-Length and Transfer-Encoding are left out, here and in [Reply.Interim].
 func (w *Reply) AddTrailer(name, value string) {
-	w.note(httpseam.AddLine(&w.trailer, name, value))
+	if !framesMessage(name) {
+		w.note(httpseam.AddLine(&w.trailer, name, value))
+	}
+}
+
+// framesMessage reports whether a field could make a peer look for a body where there is none.
+func framesMessage[T httpseam.Text](name T) bool {
+	return httpseam.EqualFold(name, "Content-Length") || httpseam.EqualFold(name, "Transfer-Encoding")
 }
 
 func (w *Reply) note(mistake error) {
@@ -162,7 +169,9 @@ func (w *Reply) Interim(status int, header Header) error {
 	}
 	var fields httpseam.Lines
 	for _, f := range header {
-		w.note(httpseam.AddLine(&fields, f.Name, f.Value))
+		if !framesMessage(f.Name) {
+			w.note(httpseam.AddLine(&fields, f.Name, f.Value))
+		}
 	}
 	if err := w.checkUnstarted(); err != nil {
 		return err

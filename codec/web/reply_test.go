@@ -66,6 +66,32 @@ func TestFraming(t *testing.T) {
 	})
 }
 
+func TestOnlyTheFinalHeadFramesAReply(t *testing.T) {
+	c := open(t, replying(func(w *web.Reply) error {
+		var hints web.Header
+		for _, name := range []string{"content-length", "transfer-encoding", "Kept"} {
+			hints.Add(name, "1")
+			w.AddTrailer(name, "1")
+		}
+		return w.Interim(103, hints)
+	}))
+	c.Feed(request("GET /"))
+	assert.Regexp(t, `(?s)^HTTP/1.1 103 Early Hints\r\nKept: 1\r\n\r\n.*\r\n0\r\nKept: 1\r\n\r\n$`, c.Written())
+}
+
+func TestHEADOfAStreamClaimsNoLength(t *testing.T) {
+	bothWays(t, func(t *testing.T, place func(web.Handler) web.Handler) {
+		a := ask(t, place(replying(func(w *web.Reply) error {
+			return w.Stream(func() (bool, error) {
+				_, err := w.WriteString("part")
+				return true, err
+			})
+		})), request("HEAD /"))
+		assert.Equal(t, 200, a.StatusCode)
+		assert.EqualValues(t, -1, a.ContentLength)
+	})
+}
+
 func TestRepliesWithoutContent(t *testing.T) {
 	for status, hasLength := range map[int]bool{204: false, 304: true} {
 		c := open(t, replying(func(w *web.Reply) error { return w.Text(status, "dropped") }))
