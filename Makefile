@@ -1,7 +1,7 @@
 # The map of these targets is in CONTRIBUTING.md.
 export CGO_ENABLED ?= 0
 
-.PHONY: run test race test-modules stress lint vet bench profile
+.PHONY: run test race test-modules stress fuzz lint vet bench profile
 
 run:
 	go run ./examples/echo $(ARGS)
@@ -20,6 +20,9 @@ test-modules:
 
 stress:
 	scripts/stress.sh $(ARGS)
+
+fuzz:
+	scripts/fuzz.sh $(or $(TIME),3m) $(ARGS)
 
 lint:
 	scripts/each-module.sh golangci-lint run
