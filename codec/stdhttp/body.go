@@ -1,12 +1,14 @@
 package stdhttp
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
 
+	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/codec/web"
 )
 
@@ -15,6 +17,7 @@ type body struct {
 	request  *http.Request
 	from     *web.Request
 	deadline deadline
+	closing  sync.Once
 	closed   atomic.Bool
 
 	mu    sync.Mutex // is held during a Read
@@ -31,28 +34,61 @@ func newBody(r *http.Request, from *web.Request) *body {
 func (b *body) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch {
-	case b.closed.Load():
-		return 0, http.ErrBodyReadAfterClose
-	case b.ended:
-		return 0, io.EOF
-	}
-	if err := b.deadline.enter(); err != nil {
+	if err := b.enter(); err != nil {
 		return 0, err
 	}
 	n, err := b.from.Read(p)
 	if b.left -= int64(n); err == nil && b.left == 0 && b.from.Version < web.HTTP2 {
 		err = io.EOF // with the last bytes, for a caller that reads no more than it expects
 	}
+	return n, b.leave(err)
+}
+
+// copyTo lends each piece of the body to consume, which saves a copy.
+func (b *body) copyTo(consume func(*bufpool.Buf) error) (n int64, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var failure error // that is not the body's own
+	if err = b.enter(); err == nil {
+		err = b.leave(cmp.Or(b.from.OnBody(func(piece *bufpool.Buf) error {
+			size := int64(piece.Len())
+			b.left -= size
+			_ = b.deadline.leave(nil)
+			if failure = consume(piece); failure == nil {
+				n += size
+				failure = b.deadline.enter()
+			}
+			return failure
+		}, nil), io.EOF))
+	}
+	if err == io.EOF { //nolint:errorlint // leave makes it bare
+		err = nil
+	}
+	return n, cmp.Or(failure, err)
+}
+
+// enter begins a wait for the client, which ends with leave unless there is an error.
+func (b *body) enter() error {
+	switch {
+	case b.closed.Load():
+		return http.ErrBodyReadAfterClose
+	case b.ended:
+		return io.EOF
+	}
+	return b.deadline.enter()
+}
+
+// leave returns the error of a wait as net/http would give it.
+func (b *body) leave(err error) error {
 	if _, refused := errors.AsType[*web.StatusError](err); refused || errors.Is(err, web.ErrClientLeft) {
 		err = io.ErrUnexpectedEOF
 	}
 	if b.ended = errors.Is(err, io.EOF); b.ended {
 		b.takeTrailer()
 		_ = b.deadline.leave(nil)
-		return n, io.EOF
+		return io.EOF
 	}
-	return n, b.deadline.leave(err)
+	return b.deadline.leave(err)
 }
 
 func (b *body) takeTrailer() {
@@ -67,8 +103,18 @@ func (b *body) takeTrailer() {
 
 // Close leaves what is unread to the server, which skips it or closes the connection after the reply.
 func (b *body) Close() error {
-	if !b.closed.Swap(true) {
+	b.closing.Do(func() {
+		b.closed.Store(true)
 		b.from.Interrupt(http.ErrBodyReadAfterClose)
-	}
+	})
 	return nil
+}
+
+// end closes the body, and reports whether its last use of the request is over.
+func (b *body) end() bool {
+	if _ = b.Close(); !b.mu.TryLock() {
+		return false
+	}
+	b.mu.Unlock()
+	return true
 }

@@ -17,6 +17,9 @@ const copySize = 64 << 10
 
 // ReadFrom implements [io.ReaderFrom]. A regular file goes by sendfile if it can.
 func (w *response) ReadFrom(src io.Reader) (n int64, err error) {
+	if body, ok := src.(*body); ok {
+		return body.copyTo(w.relay)
+	}
 	if w.oldVersion && w.peer.tls == nil {
 		if n, err = w.sendFile(src); err != nil {
 			return n, err
@@ -29,12 +32,10 @@ func (w *response) ReadFrom(src io.Reader) (n int64, err error) {
 		var got int
 		if got, err = src.Read(b.Spare(copySize)); got > 0 {
 			b.Commit(got)
-			if err := write(w, b.Bytes(), func() error { return w.reply.WriteBuf(&b.Buf) }); err != nil {
+			if err := w.relay(&b.Buf); err != nil {
 				return n, err
 			}
-			if n += int64(got); w.mayNotHoldBack(n) {
-				w.Flush()
-			}
+			n += int64(got)
 		}
 	}
 	if err == io.EOF { //nolint:errorlint // io.Copy takes a wrapped one for a failure too
@@ -43,12 +44,15 @@ func (w *response) ReadFrom(src io.Reader) (n int64, err error) {
 	return n, err
 }
 
-// mayNotHoldBack reports whether net/http would send at once what it has copied: it does so past the
-// first few bytes of a known length, and a relay of a slow source counts on that.
-func (w *response) mayNotHoldBack(copied int64) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return copied >= sniffLen && w.written < w.length
+// relay writes a piece of a copy. Past the first few bytes of a known length net/http holds none of
+// that back, and a relay of a slow source counts on it.
+func (w *response) relay(piece *bufpool.Buf) error {
+	return write(w, piece.Bytes(), func() error {
+		if err := w.reply.WriteBuf(piece); err != nil || w.written < sniffLen || w.written >= w.length {
+			return err
+		}
+		return w.reply.Flush()
+	})
 }
 
 // A regularFile is an *os.File, or the wrapper in which [io.Copy] hands one over.

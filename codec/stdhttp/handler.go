@@ -113,13 +113,16 @@ func (c *call) begin(reply *web.Reply, from *web.Request, p *peer) error {
 	return nil
 }
 
-// end leaves nothing by which a goroutine of the handler's could reach the connection.
+// end leaves nothing by which a goroutine of the handler's could reach the connection, or the memory
+// that the next request gets.
 func (c *call) end(returned bool) error {
 	c.context.end()
-	if body := c.response.body; body != nil {
-		_ = body.Close()
-	}
+	quiet := c.response.body == nil || c.response.body.end()
+	reply := c.response.reply
 	err := c.response.end(returned)
+	if quiet {
+		reply.Recycle()
+	}
 	if form := c.request.MultipartForm; form != nil {
 		_ = form.RemoveAll() // the handler may have moved the files
 	}

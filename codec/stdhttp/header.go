@@ -71,8 +71,10 @@ func (w *response) addTrailer() {
 			fields = append(fields, field{name, values})
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(fieldNames(w.trailers))) {
-		fields = append(fields, field{name, w.header[name]})
+	if w.trailers != nil {
+		for _, name := range slices.Compact(slices.Sorted(fieldNames(w.trailers))) {
+			fields = append(fields, field{name, w.header[name]})
+		}
 	}
 	for _, f := range fields {
 		if !frames(f.name) {

@@ -38,25 +38,28 @@ func (r *Request) OnBody(piece func(*bufpool.Buf) error, end func(error) error) 
 }
 
 func (r *Request) readPieces(piece func(*bufpool.Buf) error) error {
-	if r.ContentLength == 0 {
-		return nil
+	if body := r.Body; len(body) > 0 {
+		r.Body = body[len(body):]
+		return piece(new(bufpool.View).OfBytes(body))
 	}
-	const size = 32 << 10
-	b := bufpool.Get(size)
-	defer b.Release()
-	for {
-		b.Reset()
-		n, err := r.Read(b.Spare(size))
-		if b.Commit(n); errors.Is(err, io.EOF) {
-			return nil
+	for x := r.x; x != nil && !x.gathered && r.ContentLength != 0; {
+		b, err := x.remote.next()
+		if errors.Is(err, io.EOF) {
+			break
 		}
 		if err == nil {
-			err = piece(&b.Buf)
+			err = lend(b, piece)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func lend(b *bufpool.Held, to func(*bufpool.Buf) error) error {
+	defer b.Release()
+	return to(&b.Buf)
 }
 
 // Read implements [io.Reader] for the body, in a handler that [Gather] or [Offload] calls, or in a

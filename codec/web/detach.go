@@ -21,6 +21,7 @@ func Offload(h Handler) Handler {
 		c := w.x.c
 		w, _ = w.Detach()
 		m := w.x.remote
+		m.serving.Store(true)
 		executors.Get(m.loop).Go(c, func() { m.serve(h) })
 		return nil
 	}
@@ -29,9 +30,12 @@ func Offload(h Handler) Handler {
 func (m *remote) serve(h Handler) {
 	x := &m.exchange
 	var err error = &engine.PanicError{} // stands if h calls runtime.Goexit
+	defer m.serving.Store(false)
 	defer func() {
 		if !m.passedOn {
-			x.proceed(err)
+			if x.proceed(err); m.recycles {
+				m.letGo()
+			}
 		} else if err != nil {
 			x.report(err)
 			m.Abort(err)
@@ -51,17 +55,18 @@ func (w *Reply) Detach() (*Reply, *Request) {
 		from.remote.passedOn = true
 		return w, from.request
 	}
-	m := &remote{stream: w.stream, loop: from.c.Channel().Loop()}
-	m.changed.L, m.task, m.steps = &m.mu, m.run, m.firstSteps[:0]
-	from.request.cloneTo(&m.request)
+	m := takeRemote()
+	m.stream, m.loop, m.changed.L = w.stream, from.c.Channel().Loop(), &m.mu
 	x := &m.exchange
+	from.request.cloneTo(&m.request, &x.memory)
 	m.request.x, x.request, x.c, x.remote, x.gathered = x, &m.request, from.c, m, from.gathered
 	x.ctx, m.cancel = from.context(), from.cancel
 	from.cancel = nil
 
 	later := &x.reply
+	fields := append(later.head.Fields, w.head.Fields...)
 	later.x, later.stream, later.head = x, m, w.head
-	later.head.Fields, later.pending, later.trailer = slices.Clone(w.head.Fields), slices.Clone(w.pending), slices.Clone(w.trailer)
+	later.head.Fields, later.pending, later.trailer = fields, append(later.pending, w.pending...), slices.Clone(w.trailer)
 	later.written, later.mistake, later.typed, later.started, later.ended = w.written, w.mistake, w.typed, w.started, w.ended
 	if from.kept && !from.awaited {
 		m.body.end = io.EOF

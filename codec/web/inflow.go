@@ -11,6 +11,7 @@ import (
 // remote's mutex guards it.
 type inflow struct {
 	bytes   bufpool.Composite
+	view    bufpool.View
 	trailer Header
 	end     error // io.EOF after the whole body
 	wanted  bool  // the server has been asked for the body, and not been asked to stop since
@@ -47,25 +48,61 @@ func (m *remote) bodyIsFull() bool {
 	return m.body.end == nil && m.body.bytes.Len() >= window
 }
 
+// takeUnread returns what the next protocol must get. Chunks have lost their framing, and are no use to it.
+func (m *remote) takeUnread() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.request.ContentLength <= 0 {
+		return nil
+	}
+	unread := make([]byte, m.body.bytes.Len())
+	_, _ = m.body.bytes.Read(unread)
+	return unread
+}
+
 func (m *remote) read(p []byte) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if err := m.awaitInput(len(p) > 0); err != nil {
+		return 0, err
+	}
+	return m.body.bytes.Read(p)
+}
+
+// next is read without the copy: it returns the next piece of the body, for the caller to release.
+func (m *remote) next() (piece *bufpool.Held, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.awaitInput(true); err != nil {
+		return nil, err
+	}
+	f := &m.body
+	for first := range f.bytes.All(&f.view) {
+		piece = first.Hold()
+		break
+	}
+	f.bytes.Discard(piece.Len())
+	return piece, nil
+}
+
+// awaitInput returns nil once there are bytes, or at once if none are needed.
+func (m *remote) awaitInput(needed bool) error {
 	for f := &m.body; ; {
 		switch {
 		case f.interruption != nil:
-			return 0, f.interruption
+			return f.interruption
 		case !f.wanted && f.end == nil && f.bytes.Len() <= window/2:
 			f.wanted = true
 			m.mu.Unlock()
 			m.WantBody(true)
 			m.mu.Lock()
-		case f.bytes.Len() > 0 || len(p) == 0:
-			return f.bytes.Read(p)
+		case f.bytes.Len() > 0 || !needed:
+			return nil
 		case f.end != nil:
 			m.request.Trailer = f.trailer
-			return 0, f.end
+			return f.end
 		case engine.CurrentLoop() != nil:
-			return 0, errNotGathered
+			return errNotGathered
 		default:
 			m.changed.Wait()
 		}

@@ -5,6 +5,7 @@ package web
 // is not detached, or has ended.
 func (w *Reply) Interrupt(cause error) {
 	if m := w.x.remote; m != nil {
+		m.holders.Add(1)                             // for good, since the task may come after all else
 		_ = m.loop.Execute(func() { m.fail(cause) }) // a loop that has stopped has closed the channel
 	}
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/codec/internal/httpseam"
@@ -21,6 +22,11 @@ type remote struct {
 	task     func()
 	cancel   context.CancelCauseFunc
 	passedOn bool // by a handler under Offload, whose return then does not end the reply
+	recycles bool
+	holders  atomic.Int32
+
+	serving  atomic.Bool // that handler has yet to return
+	answered atomic.Bool
 
 	// The loop's own.
 	stream httpseam.Stream // nil once it takes no more calls
@@ -39,16 +45,20 @@ type remote struct {
 
 // A step is a call of the stream.
 type step struct {
-	call  func(httpseam.Stream, *step) error
-	final bool
-	msg   engine.Held
-	size  int
-	head  *httpseam.Head // the reply's own, which no longer changes
-	lines httpseam.Lines
+	call    func(httpseam.Stream, *step) error
+	final   bool
+	prepare func() // comes before a final call, while the body is still there
+	msg     engine.Held
+	size    int
+	head    *httpseam.Head // the reply's own, which no longer changes
+	lines   httpseam.Lines
 }
 
 // queue takes over s. If that has data, a goroutine first waits for room.
 func (m *remote) queue(s step) error {
+	if s.final {
+		m.answered.Store(true)
+	}
 	m.mu.Lock()
 	for s.size > 0 && !s.final && m.unsent >= window && m.err == nil && engine.CurrentLoop() == nil {
 		m.changed.Wait()
@@ -74,10 +84,15 @@ func (m *remote) run() {
 	steps := m.steps
 	m.steps, m.posted = m.spare, false
 	m.mu.Unlock()
+	ended := false
 	for i := range steps {
 		if s, stream := &steps[i], m.stream; stream != nil {
 			if m.owed += s.size; s.final {
+				if s.prepare != nil {
+					s.prepare()
+				}
 				m.close(ErrEnded)
+				ended = true
 			}
 			if err := s.call(stream, s); err != nil && !s.final {
 				m.fail(clientLeft(err))
@@ -89,7 +104,15 @@ func (m *remote) run() {
 	if m.spare = steps[:0]; m.stream != nil {
 		_ = m.stream.Flush() // a failure closes the channel, which cancels the exchange
 	}
-	m.grantRoom()
+	if m.grantRoom(); ended && !m.isPosted() {
+		m.letGo()
+	}
+}
+
+func (m *remote) isPosted() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.posted
 }
 
 func (m *remote) grantRoom() {
@@ -134,6 +157,9 @@ func holding(b *bufpool.Buf, s step) step {
 }
 
 func (s *step) buf() *bufpool.Buf { return s.msg.Msg.(*bufpool.Buf) }
+
+// Running implements [httpseam.Worker].
+func (m *remote) Running() bool { return m.serving.Load() || !m.answered.Load() }
 
 func (m *remote) Context() *engine.Context { return m.exchange.c }
 
@@ -190,5 +216,13 @@ func (m *remote) Abort(cause error) {
 }
 
 func (m *remote) Upgrade(h *httpseam.Head, init engine.Init) error {
-	return m.queue(step{final: true, call: func(to httpseam.Stream, _ *step) error { return to.Upgrade(h, init) }})
+	var unread []byte
+	return m.queue(step{final: true, prepare: func() { unread = m.takeUnread() }, call: func(to httpseam.Stream, _ *step) error {
+		c := to.Context()
+		return to.Upgrade(h, func(p *engine.Pipeline) {
+			if init(p); len(unread) > 0 {
+				c.FireRead(new(bufpool.View).OfBytes(unread))
+			}
+		})
+	}})
 }

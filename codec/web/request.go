@@ -74,14 +74,15 @@ func (r *Request) Context() context.Context {
 // Clone returns a copy that is the caller's to keep. It has a body only if that was gathered.
 func (r *Request) Clone() *Request {
 	clone := new(Request)
-	r.cloneTo(clone)
+	r.cloneTo(clone, new(arena))
 	return clone
 }
 
-func (r *Request) cloneTo(clone *Request) {
+func (r *Request) cloneTo(clone *Request, memory *arena) {
+	header := append(clone.Header[:0], r.Header...)
 	*clone = *r
-	clone.x, clone.Header, clone.Body, clone.Trailer = nil, slices.Clone(r.Header), bytes.Clone(r.Body), r.Trailer.Clone()
-	clone.moveTo(new(arena))
+	clone.x, clone.Header, clone.Body, clone.Trailer = nil, header, bytes.Clone(r.Body), r.Trailer.Clone()
+	clone.moveTo(memory)
 }
 
 // moveTo has the head's views point into memory.
