@@ -71,6 +71,18 @@ func (c *Context) Alloc(size int) *bufpool.Held {
 	return c.ch.account.Get(size)
 }
 
+// Keep is [bufpool.Buf.Hold] for a buffer from anywhere: the result counts towards the group's budget
+// as this channel's, like one from [Context.Alloc].
+func (c *Context) Keep(b *bufpool.Buf) *bufpool.Held {
+	l := c.checkedLoop()
+	view := l.borrowView()
+	defer l.returnView(view)
+	lent := view.Of(b, 0, b.Len())
+	bufpool.Sponsor(lent, &c.ch.account)
+	defer bufpool.Sponsor(lent, nil)
+	return lent.Hold()
+}
+
 // Control calls f with the socket's descriptor, to get or set an option. f must not keep or close
 // it. Where there is none, the error wraps [errors.ErrUnsupported].
 func (c *Context) Control(f func(fd uintptr) error) error {

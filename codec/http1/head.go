@@ -61,7 +61,7 @@ func (s *section) parseRequestLine(b []byte, r *web.Request) (n int, err error) 
 	if method == 0 || line[method] != ' ' {
 		return 0, errBadRequestLine
 	}
-	r.Method = methodName(line[:method])
+	r.Method = httpseam.MethodName(line[:method])
 	start := method + 1
 	stop := start + httpseam.SpanFrom('!', line[start:])
 	if stop < len(line) && (stop == start || line[stop] != ' ') {
@@ -118,24 +118,6 @@ func parseVersion(b []byte, invalid error) (web.Version, error) {
 		return web.HTTP10, nil
 	}
 	return web.HTTP11, nil
-}
-
-var methods = [...]string{
-	http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodHead,
-	http.MethodPatch, http.MethodOptions, http.MethodConnect, http.MethodTrace,
-}
-
-// methodName allocates only for a method that is not a standard one.
-func methodName(b []byte) string {
-	if string(b) == http.MethodGet {
-		return http.MethodGet
-	}
-	for _, method := range methods {
-		if string(b) == method {
-			return method
-		}
-	}
-	return string(b)
 }
 
 // terms are what a header says about its message's framing and its connection.

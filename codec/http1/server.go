@@ -42,12 +42,16 @@ type server struct {
 	x       *exchange     // nil while the connection is idle
 	token   *engine.Token // keeps the connection for a reply after the end of the input
 	watch   watch
+	claim   func(*engine.Context, []byte) engine.Handler // nil after the first request
 
 	busy     bool // in a callback, which settles when it is done
 	served   bool // a request has come
 	draining bool
 	done     bool // the connection is closing, or no longer speaks HTTP
 }
+
+// YieldTo implements [httpseam.Yielder].
+func (s *server) YieldTo(claim func(*engine.Context, []byte) engine.Handler) { s.claim = claim }
 
 func (s *server) OnOpen(c *engine.Context) error {
 	s.c = c
@@ -105,6 +109,12 @@ func (s *server) Decode(c *engine.Context, in *bufpool.Buf) error {
 		in.Discard(in.Len())
 		return nil
 	}
+	if s.claim != nil {
+		if other := s.claim(c, in.Bytes()); other != nil {
+			s.done = true
+			return c.Pipeline().Replace(c.Name(), other)
+		}
+	}
 	if s.x == nil {
 		s.x = takeExchange(s)
 	}
@@ -139,7 +149,7 @@ func (s *server) serve(in *bufpool.Buf) error {
 		return err
 	}
 	in.Discard(n)
-	s.served = true
+	s.served, s.claim = true, nil
 	s.watch.progress()
 	x.begin(in.Len() > 0)
 	if open := s.handler.Serve(x, &x.request); x.replying {

@@ -233,6 +233,14 @@ func (x *exchange) InputClosed() {
 	}
 }
 
+// Worker implements [httpseam.Exchange].
+func (x *exchange) Worker() httpseam.Worker {
+	if x.away == nil {
+		return nil
+	}
+	return x.away
+}
+
 // Cancel implements [httpseam.Exchange].
 func (x *exchange) Cancel(cause error) {
 	if _, refused := errors.AsType[*StatusError](cause); !refused {

@@ -16,6 +16,8 @@ type Limits struct {
 	// MaxChunkExtension is the length of the line that starts a chunk, and by how much a body's
 	// extensions may outweigh its data. Past it the status is 413. The default is 4 KiB.
 	MaxChunkExtension int
+	// MaxStreams is how many requests an HTTP/2 connection may have under way. The default is 250.
+	MaxStreams int
 
 	// HeaderTimeout is the time from a request's first byte to the end of its head, after which the
 	// status is 408. A new connection gets as long to send that byte. The default is 10 seconds.
@@ -31,7 +33,7 @@ type Limits struct {
 }
 
 var defaultLimits = Limits{
-	MaxRequestLine: 8 << 10, MaxHeaderBytes: 64 << 10, MaxHeaderFields: 256, MaxChunkExtension: 4 << 10,
+	MaxRequestLine: 8 << 10, MaxHeaderBytes: 64 << 10, MaxHeaderFields: 256, MaxChunkExtension: 4 << 10, MaxStreams: 250,
 	HeaderTimeout: 10 * time.Second, BodyTimeout: 30 * time.Second, SendTimeout: 30 * time.Second,
 	IdleTimeout: 75 * time.Second,
 }
@@ -47,6 +49,7 @@ func (l *Limits) WithDefaults() Limits {
 		MaxHeaderBytes:    positiveOr(l.MaxHeaderBytes, d.MaxHeaderBytes),
 		MaxHeaderFields:   positiveOr(l.MaxHeaderFields, d.MaxHeaderFields),
 		MaxChunkExtension: positiveOr(l.MaxChunkExtension, d.MaxChunkExtension),
+		MaxStreams:        positiveOr(l.MaxStreams, d.MaxStreams),
 		HeaderTimeout:     positiveOr(l.HeaderTimeout, d.HeaderTimeout),
 		BodyTimeout:       positiveOr(l.BodyTimeout, d.BodyTimeout),
 		SendTimeout:       positiveOr(l.SendTimeout, d.SendTimeout),

@@ -76,4 +76,19 @@ type Exchange interface {
 	InputClosed()
 	// Cancel says that no more of the reply will be taken, and no more of the body will come.
 	Cancel(cause error)
+	// Worker returns what has taken the request off the loop, or nil. It may be kept.
+	Worker() Worker
+}
+
+// A Worker answers a request off the loop, and may go on after [Exchange.Cancel].
+type Worker interface {
+	// Running reports whether it has yet to end the reply or, if it is a handler, to return.
+	Running() bool
+}
+
+// A Yielder is a server that can leave a connection to one for another version.
+type Yielder interface {
+	// YieldTo has claim shown the input until the first request is complete. If that returns a
+	// handler, it takes the server's place and gets all of the input.
+	YieldTo(claim func(c *engine.Context, input []byte) engine.Handler)
 }

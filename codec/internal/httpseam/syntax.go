@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math"
 	"math/bits"
+	"net/http"
 )
 
 // A Field is a header field. It is the same type as web.Field.
@@ -133,4 +134,22 @@ func ParseLength[T Text](s T) (n int64, ok bool) {
 		n = 10*n + digit
 	}
 	return n, len(s) > 0
+}
+
+var methods = [...]string{
+	http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodHead,
+	http.MethodPatch, http.MethodOptions, http.MethodConnect, http.MethodTrace,
+}
+
+// MethodName returns b as a string, which it allocates only for a method that is not a standard one.
+func MethodName(b []byte) string {
+	if string(b) == http.MethodGet {
+		return http.MethodGet
+	}
+	for _, method := range methods {
+		if string(b) == method {
+			return method
+		}
+	}
+	return string(b)
 }
