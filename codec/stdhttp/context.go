@@ -29,7 +29,7 @@ type liveContext struct {
 	unlink func() bool
 }
 
-func (c *requestContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *requestContext) Deadline() (time.Time, bool) { return c.values.Deadline() }
 
 func (c *requestContext) Done() <-chan struct{} { return c.current().Done() }
 
