@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"flag"
 	"unsafe" // The wait is a raw system call, to leave the Go scheduler out of the figure.
 
 	"golang.org/x/sys/unix"
@@ -19,7 +20,12 @@ type server struct {
 }
 
 func main() {
+	spin := flag.Bool("spin", false, "poll instead of sleeping")
 	_, addr := peer.Flags()
+	timeout := ^uintptr(0)
+	if *spin {
+		timeout = 0
+	}
 	listener := peer.ListenFD(addr)
 	epoll, err := unix.EpollCreate1(0)
 	peer.Check(err)
@@ -27,7 +33,7 @@ func main() {
 	s.watch(listener, unix.EPOLLIN)
 	var events [256]unix.EpollEvent
 	for {
-		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events)), uintptr(len(events)), ^uintptr(0), 0, 0)
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events)), uintptr(len(events)), timeout, 0, 0)
 		if errno == unix.EINTR {
 			continue
 		} else if errno != 0 {
