@@ -2,7 +2,8 @@
 //
 // A [Set] keeps its members by loop. A message is queued once for each loop, which then writes it
 // to its own members without a lock. All members get messages in the same order, and one
-// publisher's in the order of its calls.
+// publisher's in the order of its calls. A member's EOF, or a shutdown, closes it only after the
+// messages that were written before.
 //
 // # Slow members
 //

@@ -224,3 +224,76 @@ func TestLoopThatCannotWaitIsRefused(t *testing.T) {
 	member.Reset()
 	awaitEmpty(t, &set)
 }
+
+func TestAnEndingWaitsForEarlierMessages(t *testing.T) {
+	const count = 12
+	message := make([]byte, batchBytes) // so that each takes a turn of the loop
+	for name, end := range map[string]func(*engine.Context){
+		"EOF":      func(c *engine.Context) { c.FireEvent(engine.InputClosed{}) },
+		"shutdown": func(c *engine.Context) { _ = c.Channel().Loop().Group().Shutdown(context.Background()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
+				var set Set
+				conn, c := bed.Open(bed.Group(engine.Config{}), nil)
+				set.Add(c.Channel())
+				testbed.Do(t, c, func() {
+					for range count {
+						assert.NoError(t, set.Write(message))
+					}
+					end(c)
+				})
+				got, err := io.Copy(io.Discard, conn)
+				require.NoError(t, err)
+				assert.EqualValues(t, count*len(message), got)
+				awaitEmpty(t, &set)
+			})
+		})
+	}
+}
+
+// evictor removes another member from inside a write, when some members have had the message and some not.
+type evictor struct{ other *engine.Channel }
+
+func (h evictor) OnWrite(c *engine.Context, msg any) error {
+	if _, member := engine.Find[*member](h.other.Pipeline()); member != nil {
+		if err := h.other.Pipeline().Remove(member.Name()); err != nil {
+			return err
+		}
+	}
+	return c.Write(msg)
+}
+
+func TestALargeSetIsServedOverSeveralTurns(t *testing.T) {
+	const size = 2*membersPerTurn + 10
+	var set Set
+	bed := testbed.New(t, engine.Auto, "local")
+	group := bed.Group(engine.Config{Loops: 1})
+	var members []*engine.Channel
+	var writes [size]int
+	listener := bed.Listen(group, func(p *engine.Pipeline) {
+		mine := &writes[len(members)]
+		p.AddLast(engine.OnWrite(func(c *engine.Context, b *bufpool.Buf) error { *mine++; return c.Write(b) }))
+		if members = append(members, p.Channel()); len(members) == size/2 {
+			p.AddLast(evictor{members[0]}, evictor{members[1]})
+		}
+		set.Add(p.Channel())
+	}, nil)
+	for range size {
+		bed.Connect(group, listener, testbed.Handlers(engine.OnRead(func(*engine.Context, any) error { return nil })))
+	}
+	testbed.Until(t, "all have joined", func() bool { return set.Len() == size })
+
+	l := group.Next()
+	written, settle := engine.NewFuture[int](l)
+	require.NoError(t, l.Execute(func() {
+		assert.NoError(t, set.Write("x"))
+		assert.NoError(t, l.Execute(func() { settle(set.shards[l].unserved, nil) }))
+	}))
+	assert.Positive(t, testbed.Await(t, written), "other tasks wait for the whole set")
+	set.Close()
+	testbed.Until(t, "all have left", func() bool { return set.Len() == 0 })
+	for i, n := range writes {
+		require.Equal(t, min(i/2, 1), n, "member %d", i)
+	}
+}

@@ -9,10 +9,13 @@ import (
 const (
 	// orderOverhead is what a message counts for on top of its bytes, so that empty ones add up too.
 	orderOverhead = 128
-	// A batch is what a shard writes in one turn of its loop. It is bounded in writes, for the sake
-	// of the loop's other work, and in bytes, so that it does not itself make members slow.
-	batchWrites = 1 << 16
-	batchBytes  = 64 << 10
+	// A batch is the messages that a member is written together. It is bounded in number, and in
+	// bytes so that it does not itself make members slow.
+	batchMessages = 128
+	batchBytes    = 64 << 10
+	// membersPerTurn bounds how long a batch keeps the loop from its other work, and lets the next
+	// members' sends reuse the memory of the last.
+	membersPerTurn = 512
 )
 
 // An order is something for a shard's loop to do.
@@ -29,6 +32,7 @@ const (
 	join
 	leave
 	closeAll
+	letEnd // msg is a token, which releasing the order gives back
 )
 
 func (o *order) cost() int {
@@ -54,6 +58,7 @@ type shard struct {
 	// These are the loop's own.
 	members  []*member
 	batch    []order
+	unserved int // that many of the first members have yet to get the batch
 	nextTurn *engine.Timer
 	running  bool
 }
@@ -104,12 +109,12 @@ func (sh *shard) retire() {
 	sh.started = false
 }
 
-// run carries out orders. After a batch of messages it lets the loop finish its turn, since only
+// run carries out orders. After writing messages it lets the loop finish its turn, since only
 // then are they sent: a task, unlike a timer, could run again and again before that.
 func (sh *shard) run() {
 	sh.running = true
 	defer func() { sh.running = false }()
-	for sh.takeBatch() {
+	for len(sh.batch) > 0 || sh.takeBatch() {
 		wrote := sh.batch[0].kind == deliver
 		if sh.obey(); !wrote || len(sh.members) == 0 {
 			continue
@@ -136,11 +141,13 @@ func (sh *shard) takeBatch() bool {
 	}
 	n, bytes := 1, waiting[0].cost()
 	for waiting[0].kind == deliver && n < len(waiting) && waiting[n].kind == deliver &&
-		bytes < batchBytes && n*len(sh.members) < batchWrites {
+		bytes < batchBytes && n < batchMessages {
 		bytes += waiting[n].cost()
 		n++
 	}
-	sh.batch = append(sh.batch[:0], waiting[:n]...)
+	if sh.batch = append(sh.batch, waiting[:n]...); waiting[0].kind == deliver {
+		sh.unserved = len(sh.members)
+	}
 	if sh.taken += n; sh.taken >= len(sh.queue)/2 {
 		sh.queue, sh.taken = slices.Delete(sh.queue, 0, sh.taken), 0
 	}
@@ -151,8 +158,12 @@ func (sh *shard) takeBatch() bool {
 func (sh *shard) obey() {
 	switch first := sh.batch[0]; first.kind {
 	case deliver:
-		for i := 0; i < len(sh.members); i++ { //nolint:intrange // a write may run a handler that removes a member
-			sh.members[i].write(sh.batch)
+		for n := 0; sh.unserved > 0; n++ {
+			if n == membersPerTurn {
+				return
+			}
+			sh.unserved--
+			sh.members[sh.unserved].write(sh.batch)
 		}
 	case join:
 		if first.member.ch.Pipeline().AddLast(first.member) != nil {
@@ -166,57 +177,26 @@ func (sh *shard) obey() {
 		for _, m := range slices.Clone(sh.members) {
 			_ = m.c.Close() // a failure has aborted the channel
 		}
+	case letEnd:
 	}
 	for _, o := range sh.batch {
 		o.msg.Release()
 	}
 	clear(sh.batch)
+	sh.batch = sh.batch[:0]
 }
 
-// A member is the handler by which a shard writes to a channel and learns of its end.
-type member struct {
-	ch    *engine.Channel
-	shard *shard
-	c     *engine.Context
-	index int // in shard.members
-}
-
-func (m *member) OnAdd(c *engine.Context) error {
-	m.c, m.index = c, len(m.shard.members)
-	m.shard.members = append(m.shard.members, m)
-	return nil
-}
-
-func (m *member) OnRemove(*engine.Context) {
-	m.forget()
-	sh := m.shard
-	last := len(sh.members) - 1
-	sh.members[m.index], sh.members[last].index = sh.members[last], m.index
-	sh.members[last] = nil
-	// Nothing may be left to the timer, which a loop that is stopping would never fire.
-	if sh.members = sh.members[:last]; last == 0 && !sh.running {
-		sh.run()
+// drop takes m out of the members, and keeps those that are unserved in front.
+func (sh *shard) drop(m *member) {
+	moveTo := func(i int) {
+		other := sh.members[i]
+		sh.members[m.index], sh.members[i] = other, m
+		other.index, m.index = m.index, i
 	}
-}
-
-func (m *member) forget() {
-	s := m.shard.set
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.members[m.ch] == m {
-		delete(s.members, m.ch)
+	if m.index < sh.unserved {
+		sh.unserved--
+		moveTo(sh.unserved)
 	}
-}
-
-// write leaves it to the engine to abort a slow member, as it does for any write on a loop.
-func (m *member) write(batch []order) {
-	if s := m.shard.set; s.SkipSlow && m.ch.Backlog() > m.ch.Limits().MaxBacklog {
-		s.skipped.Add(int64(len(batch)))
-		return
-	}
-	for i := range batch {
-		if m.c.Write(batch[i].msg.Msg) != nil {
-			return
-		}
-	}
+	moveTo(len(sh.members) - 1)
+	sh.members = slices.Delete(sh.members, m.index, m.index+1)
 }
