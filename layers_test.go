@@ -68,7 +68,7 @@ func objection(pkg, imported string) string {
 		}
 	case slices.Contains(testSupport, target):
 		return "that is for tests"
-	case pkg == "engine/enginetest" && slices.Contains([]string{"internal/driver/sim", "internal/rig", "internal/sock"}, target):
+	case pkg == "engine/enginetest" && slices.Contains([]string{"internal/driver/sim", "internal/rig"}, target):
 	case target == "internal/driver/sim":
 		return "only enginetest uses the simulated driver"
 	case from > core && to > leaves && strings.HasPrefix(target, "internal/"):

@@ -62,7 +62,7 @@ type Config struct {
 
 	ring        ringConfig    // tests shrink the rings
 	budgetGrace time.Duration // and the five seconds
-	rig         *rig.Rig
+	rig         rig.Rig
 }
 
 // Limits bound one channel's output. Bytes count by the size of the memory that they pin.

@@ -46,6 +46,8 @@ func (l *Loop) Dial(ctx context.Context, network, address string, init Init, con
 		d.connected(sock.Socket{}, errors.New("a local connection cannot choose its LocalAddr"))
 	case network == local.Network:
 		d.connected(local.Dial(address))
+	case l.group.config.rig.World != nil:
+		d.connected(l.group.config.rig.World.Dial(network, address, d.options))
 	case literal && d.localAddr == nil && l.group.info.Backend != Blocking:
 		d.connected(startConnect(to, d.options))
 	case network == "tcp", network == "tcp4", network == "tcp6", network == "unix",

@@ -49,30 +49,30 @@ func (e *Executor) run(l *Loop, job func()) bool {
 	defer e.mu.Unlock()
 	e.waiting.Push(job)
 	e.taken++
-	e.recruit()
+	e.recruit(l.group)
 	return e.taken <= e.size()
 }
 
 // recruit keeps one worker on its way to a queue that is not empty. So quick jobs share a goroutine,
 // whose stack has grown already, and one that blocks holds up no other.
-func (e *Executor) recruit() {
+func (e *Executor) recruit(g *Group) {
 	if !e.starting && e.workers < e.size() && e.waiting.Len() > 0 {
 		e.starting = true
 		e.workers++
-		go e.work()
+		g.spawn(func() { e.work(g) })
 	}
 }
 
-func (e *Executor) work() {
+func (e *Executor) work(g *Group) {
 	e.mu.Lock()
 	defer func() { // also if a job calls Goexit
 		e.workers--
-		e.recruit()
+		e.recruit(g)
 		e.mu.Unlock()
 	}()
 	for e.starting = false; e.waiting.Len() > 0; {
 		job := e.waiting.Pop()
-		e.recruit()
+		e.recruit(g)
 		e.unlocked(job)
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/internal/driver/blocking"
-	"github.com/whorl-engine/whorl/internal/rig"
 )
 
 // A Group is a set of event loops with one memory budget.
@@ -73,7 +72,7 @@ func NewGroup(config Config) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.Backend == Blocking || config.rig != nil {
+	if config.Backend == Blocking {
 		return startUnlocked(config), nil
 	}
 	return startNative(config)
@@ -97,7 +96,7 @@ func startUnlocked(config Config) *Group {
 	shared := g.budget.addMeter(new(bufpool.Ledger))
 	for i := range config.Loops {
 		l := newLoop(g, i, shared, fewTasks)
-		if l.kernel.driver = blocking.New(); config.rig != nil {
+		if l.kernel.driver = blocking.New(); config.rig.Driver != nil {
 			l.kernel.driver, shared.held = config.rig.Driver, config.rig.Ledger
 		}
 		g.loops = append(g.loops, l)
@@ -106,21 +105,6 @@ func startUnlocked(config Config) *Group {
 		l.startGoroutine()
 	}
 	return g
-}
-
-func init() {
-	rig.Start = func(r rig.Rig, config, init any) (any, error) {
-		c := config.(Config)
-		c.Backend, c.Loops, c.rig = Blocking, 1, &r
-		g, err := NewGroup(c)
-		if err != nil {
-			return nil, err
-		}
-		d := g.loops[0].newDial(context.Background(), "test", "", init.(Init), nil)
-		d.settings.pauseOnBacklog = true
-		d.connected(r.Socket, nil)
-		return &d.result, nil
-	}
 }
 
 // Info says how g runs.
@@ -139,7 +123,7 @@ func (g *Group) Next() *Loop { return g.loops[(g.nextLoop.Add(1)-1)%uint32(len(g
 
 // loopForChannel returns the loop for a channel whose creator did not choose one.
 func (g *Group) loopForChannel() *Loop {
-	if g.info.Backend != Blocking {
+	if g.info.Backend != Blocking || g.config.rig.World != nil {
 		return g.Next()
 	}
 	l := newLoop(g, transient, g.budget.meters[0], fewTasks)
@@ -150,7 +134,7 @@ func (g *Group) loopForChannel() *Loop {
 
 // clock returns the time that timers go by. It is positive, and never goes back.
 func (g *Group) clock() time.Duration {
-	if g.config.rig != nil {
+	if g.config.rig.Clock != nil {
 		return g.config.rig.Clock() + 1
 	}
 	return time.Since(g.epoch) + 1

@@ -64,7 +64,7 @@ func (ch *Channel) readSlowly(c *Context, msg any) {
 		c.invoke(hookRead, msg)
 	case isIncoming:
 		incoming.admit(ch.loop())
-	case ch.loop().group.config.rig != nil:
+	case ch.loop().group.config.rig.End != nil:
 		ch.loop().group.config.rig.End.Message(msg)
 	default:
 		ch.fail(fmt.Errorf("whorl: no handler took a message of type %T", msg))
@@ -102,8 +102,8 @@ func (ch *Channel) eventAt(c *Context, event any) {
 		c.invoke(hookEvent, event)
 		return
 	}
-	if rig := ch.loop().group.config.rig; rig != nil {
-		rig.End.Event(event)
+	if end := ch.loop().group.config.rig.End; end != nil {
+		end.Event(event)
 	}
 	switch event.(type) {
 	case Draining:

@@ -99,6 +99,9 @@ func (g *Group) Listen(network, address string, init Init, config *ListenConfig)
 	default:
 		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
 	}
+	if world := g.config.rig.World; world != nil {
+		open = world.Listen
+	}
 	return g.listen(init, &c, network == "unix", func(first net.Addr, cpu int) (sock.Socket, error) {
 		if network == local.Network {
 			return local.Listen(address)

@@ -74,14 +74,19 @@ func (l *Loop) String() string { return "whorl-loop-" + strconv.Itoa(l.index) }
 
 func (l *Loop) startGoroutine() {
 	l.group.loopStarting(l)
-	go func() {
+	serve := func() {
 		defer func() {
 			if l.index != transient {
 				l.group.loopEnded(l)
 			}
 		}()
 		l.serve(goroutineOwner())
-	}()
+	}
+	if world := l.group.config.rig.World; world != nil {
+		world.Serve(serve)
+	} else {
+		go serve()
+	}
 }
 
 func (l *Loop) serve(owner int64) {

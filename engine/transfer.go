@@ -94,7 +94,7 @@ func (ch *Channel) readOffLoop(r *FileRegion, read func() error, done func(ok bo
 	l := ch.loop()
 	r.file.Retain()
 	l.handedOff = true
-	go func() {
+	l.group.spawn(func() {
 		err := read()
 		r.release()
 		posted := l.post(taskFunc(func() {
@@ -106,7 +106,7 @@ func (ch *Channel) readOffLoop(r *FileRegion, read func() error, done func(ok bo
 		if !posted {
 			done(false)
 		}
-	}()
+	})
 }
 
 func (ch *Channel) transferred(n int) {

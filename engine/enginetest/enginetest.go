@@ -13,20 +13,21 @@
 //
 // When the test ends, it fails for each buffer that a handler has taken from [engine.Context.Alloc],
 // or held from its input, and not released. [bufpool.Leaks] covers those from [bufpool.Get].
+//
+// Where a Channel follows a script, [Simulate] runs both ends of a protocol under many seeds, each of
+// which splits, delays and orders things in its own way.
 package enginetest
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/internal/driver/sim"
 	"github.com/whorl-engine/whorl/internal/rig"
-	"github.com/whorl-engine/whorl/internal/sock"
 )
 
 const (
@@ -58,6 +59,7 @@ type Channel struct {
 	t        TB
 	channel  *engine.Channel
 	driver   *sim.Driver
+	peer     *sim.Peer
 	ledger   *bufpool.Ledger
 	tail     tail
 	place    place
@@ -79,34 +81,24 @@ func NewWith(t TB, config engine.Config, init engine.Init) *Channel {
 		t = printer{}
 	}
 	t.Helper()
-	ch := &Channel{t: t, driver: sim.New(), ledger: bufpool.NewCheckedLedger()}
+	network := sim.New()
+	peer, socket := network.NewPeer()
+	ch := &Channel{t: t, driver: network.NewDriver(), peer: peer, ledger: bufpool.NewCheckedLedger()}
 	config = engine.Config{Limits: config.Limits, Budget: config.Budget, Logger: slog.New(ch.log.handler())}
-	system := rig.Rig{Driver: ch.driver, Clock: ch.driver.Now, Ledger: ch.ledger, End: &ch.tail, Socket: sock.Socket{
-		Handle:  noSocket{},
-		Address: sock.Address{Names: &sock.Names{Local: documentationAddr(1, 9000), Remote: documentationAddr(2, 50000)}},
-	}}
-	_, err := rig.Start(system, config, func(p *engine.Pipeline) {
+	group, err := rig.NewGroup(rig.Rig{Driver: ch.driver, Clock: network.Now, Ledger: ch.ledger, End: &ch.tail}, config)
+	if err != nil {
+		t.Fatalf("enginetest: %v", err)
+	}
+	rig.Accept(group, socket, func(p *engine.Pipeline) {
 		ch.channel = p.Channel()
 		ch.lastPlace().SkipLinger()
 		if _ = p.Remove(ch.place.c.Name()); init != nil {
 			init(p)
 		}
 	})
-	if err != nil {
-		t.Fatalf("enginetest: %v", err)
-	}
 	ch.driver.Settle()
 	t.Cleanup(ch.Finish)
 	return ch
-}
-
-type noSocket struct{}
-
-func (noSocket) Close() error { return nil }
-
-// documentationAddr returns an address from the range that RFC 5737 keeps out of use.
-func documentationAddr(host byte, port int) net.Addr {
-	return &net.TCPAddr{IP: net.IPv4(192, 0, 2, host), Port: port}
 }
 
 // Channel returns the channel as the engine has it. After acting through it, call [Channel.Settle].
@@ -222,17 +214,25 @@ func (ch *Channel) Finish() {
 		return
 	}
 	ch.finished = true
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	group := ch.channel.Loop().Group()
 	ch.channel.Abort(engine.ErrShutdown)
 	ch.Settle()
+	stop(ch.channel.Loop().Group())
+	ch.tail.release()
+	reportLeaks(ch.ledger, func(format string, args ...any) { ch.t.Errorf("enginetest: "+format, args...) })
+}
+
+// stop aborts all that a group has, and waits for its loop to end.
+func stop(group *engine.Group) {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
 	_ = group.Shutdown(now)
 	<-group.Stopped().Done()
-	ch.tail.release()
+}
+
+func reportLeaks(ledger *bufpool.Ledger, errorf func(format string, args ...any)) {
 	var leaks []bufpool.Leak
-	eventually(releaseGrace, func() bool { leaks = ch.ledger.Leaks(); return len(leaks) == 0 })
+	eventually(releaseGrace, func() bool { leaks = ledger.Leaks(); return len(leaks) == 0 })
 	for _, leak := range leaks {
-		ch.t.Errorf("enginetest: a buffer was never released; it was taken at\n%s", leak.Stack)
+		errorf("a buffer was never released; it was taken at\n%s", leak.Stack)
 	}
 }

@@ -19,7 +19,7 @@ func (ch *Channel) FeedBytes(pieces ...[]byte) { feed(ch, pieces) }
 
 func feed[T ~string | ~[]byte](ch *Channel, pieces []T) {
 	for _, piece := range pieces {
-		ch.driver.Feed([]byte(piece))
+		ch.peer.Feed([]byte(piece))
 	}
 	ch.Settle()
 }
@@ -70,17 +70,17 @@ func (in *injector) OnRead(c *engine.Context, msg any) (err error) {
 }
 
 // Unread returns how many of the bytes that were fed the channel has yet to read.
-func (ch *Channel) Unread() int { return ch.driver.Status().Unread }
+func (ch *Channel) Unread() int { return ch.peer.Unread() }
 
 // EndInput has the peer end its output, after what was fed. What is fed later is ignored.
 func (ch *Channel) EndInput() {
-	ch.driver.EndInput()
+	ch.peer.EndInput()
 	ch.Settle()
 }
 
 // Reset has the peer reset the connection.
 func (ch *Channel) Reset() {
-	ch.driver.Fail(syscall.ECONNRESET)
+	ch.peer.Fail(syscall.ECONNRESET)
 	ch.Settle()
 }
 
@@ -89,7 +89,7 @@ func (ch *Channel) Stall() { ch.StallAfter(0) }
 
 // StallAfter has the peer read n more bytes, and then stall.
 func (ch *Channel) StallAfter(n int) {
-	ch.driver.SetWindow(n)
+	ch.peer.SetWindow(n)
 	ch.Settle()
 }
 
@@ -97,7 +97,7 @@ func (ch *Channel) StallAfter(n int) {
 func (ch *Channel) Resume() { ch.StallAfter(sim.Unlimited) }
 
 // Written returns the bytes that the peer has read since the last call.
-func (ch *Channel) Written() string { return ch.driver.Take() }
+func (ch *Channel) Written() string { return ch.peer.Take() }
 
 // OutputEnded reports whether the peer has seen the output end in order, and not by a reset.
-func (ch *Channel) OutputEnded() bool { return ch.driver.Status().Ended }
+func (ch *Channel) OutputEnded() bool { return ch.peer.SawEnd() }

@@ -65,15 +65,17 @@ func (t *tail) release() {
 }
 
 // Log returns all that the engine has logged, a line for each entry and without the time.
-func (ch *Channel) Log() string {
-	ch.log.mu.Lock()
-	defer ch.log.mu.Unlock()
-	return ch.log.text.String()
-}
+func (ch *Channel) Log() string { return ch.log.String() }
 
 type logText struct {
 	mu   sync.Mutex
 	text strings.Builder
+}
+
+func (l *logText) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
 }
 
 func (l *logText) Write(line []byte) (int, error) {

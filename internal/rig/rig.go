@@ -10,13 +10,13 @@ import (
 	"github.com/whorl-engine/whorl/internal/sock"
 )
 
-// A Rig is what stands in for the system under a group of one loop.
+// A Rig is what stands in for the system under a group of one loop. The zero value stands for none.
 type Rig struct {
 	Driver driver.Driver
 	Clock  func() time.Duration // the time since the start; safe from any goroutine
 	Ledger *bufpool.Ledger      // counts what handlers hold
-	Socket sock.Socket          // of the one channel, which counts as accepted
-	End    End
+	End    End                  // optional
+	World  *World               // optional
 }
 
 // An End is told, on the loop, what reaches the end of the pipeline. It takes a message in place of
@@ -26,6 +26,18 @@ type End interface {
 	Event(event any)
 }
 
-// Start is set by package engine. It takes an engine.Config and an engine.Init, and returns a
-// *engine.Future[*engine.Channel]. The types are not named because the engine imports this package.
-var Start func(r Rig, config, init any) (channel any, err error)
+// A World takes the place of the system's network, and of go statements.
+type World struct {
+	Listen func(network, address string, o *sock.Options, s sock.Sharing) (sock.Socket, error)
+	Dial   func(network, address string, o *sock.Options) (sock.Socket, error)
+	Go     func(work func())
+	Serve  func(loop func())
+}
+
+// Package engine sets these. Its types are not named because it imports this package.
+var (
+	// NewGroup takes an engine.Config, and returns a *engine.Group.
+	NewGroup func(r Rig, config any) (group any, err error)
+	// Accept has such a group serve s, as if it had accepted it, with an engine.Init.
+	Accept func(group any, s sock.Socket, init any)
+)

@@ -1,6 +1,8 @@
 package drivertest
 
 import (
+	"net"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/whorl-engine/whorl/bufpool"
@@ -9,8 +11,9 @@ import (
 
 var endingScenarios = []scenario{
 	eofArrivesWithData, eofWaitsBehindAPause, halfClose, blockedSendToAHalfClosedPeer, closeOfAnIdleStream,
-	resetWhileReceiving, resetWhilePaused, resetAfterEOF, resetEndsABlockedSend, dataComesBeforeFailed,
-	sendToAClosedPeerFails, closeWithEverythingInFlight, closeInACallback, slotsAreReused, allGetsAcknowledged,
+	resetWhileReceiving, resetArrivesWithData, resetWhilePaused, resetAfterEOF, resetEndsABlockedSend,
+	dataComesBeforeFailed, sendToAClosedPeerFails, closeWithEverythingInFlight, closeInACallback, slotsAreReused,
+	allGetsAcknowledged,
 }
 
 // endingSizes lie on both sides of what drivers take for bulk data, and fit in a socket's buffer.
@@ -24,8 +27,14 @@ func eofArrivesWithData(r *rig) {
 				b.receive(driver.On)
 				r.turn(0)
 			}
-			a.onSent = func(*driver.Event) { a.close(false) }
-			a.send(driver.Payload{Pieces: [][]byte{sample(size)}, Length: size, Urgent: true})
+			a.onSent = func(*driver.Event) {
+				if rest := sample(size)[a.sent:]; len(rest) > 0 {
+					a.send(driver.Payload{Pieces: [][]byte{rest}, Length: len(rest), Urgent: true})
+				} else {
+					a.close(false)
+				}
+			}
+			a.onSent(nil)
 			r.dispatch()
 			if !listening {
 				r.until("Closed", func() bool { return a.closed })
@@ -105,6 +114,27 @@ func resetWhileReceiving(r *rig) {
 	a.wantReset()
 	require.False(r, a.eof, "a reset passed for EOF")
 	r.settle()
+}
+
+// Both reach a receive that is waiting already, with no poll in between.
+func resetArrivesWithData(r *rig) {
+	if !r.transport.inKernel() {
+		r.Skip("only package net can reset between two polls")
+	}
+	a, peer := r.withPeer()
+	a.receive(driver.On)
+	if tcp, ok := peer.(*net.TCPConn); ok {
+		require.NoError(r, tcp.SetLinger(0))
+	} else {
+		a.write(sample(1)) // which a Unix socket has to leave unread
+		a.wantSent()
+	}
+	r.settle()
+	_, err := peer.Write(sample(1))
+	require.NoError(r, err)
+	require.NoError(r, peer.Close())
+	a.wantReset()
+	a.wantData(sample(1))
 }
 
 func resetWhilePaused(r *rig) {

@@ -38,6 +38,8 @@ type Subject struct {
 type Transport struct {
 	// Network is that of its addresses.
 	Network string
+	// Simulated says that the kernel has no part in it, whatever its addresses look like.
+	Simulated bool
 	// Listen picks an address that is free.
 	Listen func(t *testing.T, o *sock.Options) (sock.Socket, error)
 	Dial   func(address string, o *sock.Options) (sock.Socket, error)
@@ -66,7 +68,9 @@ func kernelTransport(network string, address func(*testing.T) string) Transport 
 	}
 }
 
-func (t Transport) inKernel() bool { return t.Network == "tcp" || t.Network == "unix" }
+func (t Transport) inKernel() bool {
+	return !t.Simulated && (t.Network == "tcp" || t.Network == "unix")
+}
 
 // A scenario is named after its function.
 type scenario func(*rig)

@@ -2,100 +2,82 @@ package sim
 
 import (
 	"math"
-	"slices"
+	"time"
 
-	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/internal/driver"
-	"github.com/whorl-engine/whorl/internal/fifo"
+	"github.com/whorl-engine/whorl/internal/sock"
 )
 
 // Unlimited is the window of a peer that takes everything.
 const Unlimited = math.MaxInt
 
-// A Status is what the peer can tell about the stream.
-type Status struct {
-	Unread int  // bytes that it has sent and the loop has not received
-	Ended  bool // it has seen the end of the output
-	Reset  bool
+// A Peer is a script at the other end of a stream, on a plain network. What it changes takes effect by
+// the end of the next [Driver.Settle].
+type Peer struct{ own, far *stream }
+
+// NewPeer returns a peer that takes all that is sent, and the accepted socket that it talks to.
+func (n *Network) NewPeer() (*Peer, sock.Socket) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	own, far := n.newConnection()
+	own.room = Unlimited
+	return &Peer{own, far}, sock.Socket{Handle: far, Address: names(endpoint{port: 9000}.on(serverIP), n.freeEndpoint(false).on(clientIP))}
 }
 
-type peer struct {
-	Status
-	input   fifo.Queue[[]byte]
-	eof     bool // follows the input
-	toldEOF bool
-	failure error
-	gone    bool // the stream has failed or is closed
-
-	window int
-	taken  []byte
-}
-
-// Feed has the peer send a copy of p, which the loop receives in one piece and in a turn of its own.
-func (d *Driver) Feed(p []byte) {
-	d.locked(func() {
-		if len(p) > 0 && !d.peer.eof {
-			d.peer.input.Push(slices.Clone(p))
-			d.peer.Unread += len(p)
+// Feed has the peer send a copy of data, which the loop receives in one piece and in a turn of its own.
+func (p *Peer) Feed(data []byte) {
+	p.own.net.locked(func() {
+		if len(data) > 0 && !p.own.outputEnded {
+			p.far.arrive(data)
 		}
 	})
 }
 
 // EndInput has the peer end its output.
-func (d *Driver) EndInput() { d.locked(func() { d.peer.eof = true }) }
+func (p *Peer) EndInput() { p.own.net.locked(func() { p.own.outputEnded = true }) }
 
 // Fail ends the stream with err.
-func (d *Driver) Fail(err error) { d.locked(func() { d.peer.failure = err }) }
+func (p *Peer) Fail(err error) { p.own.net.locked(func() { p.far.sever(err) }) }
 
 // SetWindow says how many more bytes the peer takes.
-func (d *Driver) SetWindow(bytes int) { d.locked(func() { d.peer.window = bytes }) }
+func (p *Peer) SetWindow(bytes int) { p.own.net.locked(func() { p.own.room = bytes }) }
 
 // Take returns what the peer has taken since the last call.
-func (d *Driver) Take() (taken string) {
-	d.locked(func() { taken, d.peer.taken = string(d.peer.taken), d.peer.taken[:0] })
+func (p *Peer) Take() (taken string) {
+	p.own.net.locked(func() { taken = string(p.own.take(p.own.unread)) })
 	return taken
 }
 
-// Status returns the state of the stream.
-func (d *Driver) Status() (s Status) {
-	d.locked(func() { s = d.peer.Status })
-	return s
+// Unread returns how many of the bytes that the peer has sent the loop has yet to receive.
+func (p *Peer) Unread() (n int) {
+	p.own.net.locked(func() { n = p.far.unread })
+	return n
 }
 
-// gather turns the peer's next step into an event.
-func (d *Driver) gather() {
-	d.transmit()
-	switch p, receiving := &d.peer, d.mode != driver.Off; {
-	case p.gone:
-	case receiving && p.input.Len() > 0:
-		piece := p.input.Pop()
-		p.Unread -= len(piece)
-		d.lent = bufpool.Get(len(piece))
-		_, _ = d.lent.Write(piece)
-		d.events.Push(driver.Event{Kind: driver.Received, Buf: &d.lent.Buf})
-	case p.failure != nil:
-		p.gone = true
-		d.events.Push(driver.Event{Kind: driver.Failed, Err: p.failure})
-	case receiving && p.eof && !p.toldEOF:
-		p.toldEOF = true
-		d.events.Push(driver.Event{Kind: driver.EOF})
-	}
+// SawEnd reports whether the loop has ended its output in order.
+func (p *Peer) SawEnd() (ended bool) {
+	p.own.net.locked(func() { ended = p.far.outputEnded })
+	return ended
 }
 
-// transmit gives the peer as much of the send in flight as it takes.
-func (d *Driver) transmit() {
-	p := &d.peer
-	if d.sending == nil || p.window <= 0 || p.gone {
-		return
+// Settle waits until a loop that runs by itself has nothing left to do, and returns the time of its
+// next timer. That is [driver.Forever] if it has none, or has stopped.
+func (d *Driver) Settle() time.Duration {
+	d.Wake()
+	d.net.mu.Lock()
+	defer d.net.mu.Unlock()
+	d.awaitSleep()
+	return d.wakeAt
+}
+
+// Advance moves the clock on, and stops at each timer until the loop has settled.
+func (d *Driver) Advance(by time.Duration) {
+	for next := d.Settle(); by > 0; next = d.Settle() {
+		step := by
+		if next != driver.Forever {
+			step = min(next-d.net.Now(), by)
+		}
+		d.net.now.Add(int64(step))
+		by -= step
 	}
-	sent := 0
-	for _, piece := range d.sending.Pieces {
-		piece = piece[:min(len(piece), p.window-sent)]
-		p.taken = append(p.taken, piece...)
-		sent += len(piece)
-	}
-	if d.sending = nil; p.window != Unlimited {
-		p.window -= sent
-	}
-	d.events.Push(driver.Event{Kind: driver.Sent, N: sent})
 }
