@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/whorl-engine/whorl/codec/http1"
+	"github.com/whorl-engine/whorl/codec/http2"
 	"github.com/whorl-engine/whorl/codec/tlscodec"
 	"github.com/whorl-engine/whorl/codec/web"
 	"github.com/whorl-engine/whorl/engine"
@@ -86,7 +87,7 @@ func (s *Server) serve(l net.Listener, secure *tls.Config) error {
 		base = s.BaseContext(l)
 	}
 	base = context.WithValue(base, http.ServerContextKey, s.Server)
-	limits := s.limits()
+	codec, limits := s.codec(secure != nil), s.limits()
 	handshake := &tlscodec.Options{HandshakeTimeout: limits.HeaderTimeout}
 
 	s.work.add() // until no more connections can come
@@ -96,7 +97,7 @@ func (s *Server) serve(l net.Listener, secure *tls.Config) error {
 		if secure != nil {
 			p.AddLast(tlscodec.Server(secure, handshake))
 		}
-		p.AddLast(s.codec(c.handler(), limits), c)
+		p.AddLast(codec(c.handler(), limits), c)
 	}, nil)
 	if err == nil {
 		_, err = listener.Closed().Wait(context.Background())
@@ -115,15 +116,41 @@ func awaitArrivals(g *engine.Group) {
 	}
 }
 
-// codec returns the handler that speaks HTTP on one connection.
-func (s *Server) codec(h web.Handler, limits *web.Limits) engine.Handler {
-	return http1.Server(h, limits)
+// versions says which versions of HTTP are served. Unless Protocols says otherwise both are, even in
+// the clear.
+func (s *Server) versions(secure bool) (one, two bool) {
+	switch p := s.Protocols; {
+	case p == nil || *p == http.Protocols{}:
+		return true, s.TLSNextProto == nil || s.TLSNextProto["h2"] != nil // an empty map is the old way to say no
+	case secure:
+		return p.HTTP1(), p.HTTP2()
+	default:
+		return p.HTTP1(), p.UnencryptedHTTP2()
+	}
+}
+
+// codec returns what makes the handler that speaks HTTP on one connection.
+func (s *Server) codec(secure bool) func(web.Handler, *web.Limits) engine.Handler {
+	switch one, two := s.versions(secure); {
+	case !two:
+		return http1.Server
+	case !one:
+		return http2.Only
+	}
+	return http2.Server
 }
 
 // offer returns the protocols for ALPN: those configured, corrected to what codec speaks.
 func (s *Server) offer(configured []string) []string {
-	others := slices.DeleteFunc(slices.Clone(configured), func(name string) bool { return name == "h2" || name == "http/1.1" })
-	return append(others, "http/1.1")
+	names := slices.DeleteFunc(slices.Clone(configured), func(name string) bool { return name == "h2" || name == "http/1.1" })
+	one, two := s.versions(true)
+	if two {
+		names = append(names, "h2")
+	}
+	if one || !two {
+		names = append(names, "http/1.1")
+	}
+	return names
 }
 
 // limits adds the settings of the http.Server to s.Limits. ReadTimeout and WriteTimeout are deadlines
@@ -136,6 +163,9 @@ func (s *Server) limits() *web.Limits {
 	l.IdleTimeout = cmp.Or(l.IdleTimeout, timeout(cmp.Or(s.IdleTimeout, s.ReadTimeout)))
 	l.BodyTimeout = cmp.Or(l.BodyTimeout, max(timeout(s.ReadTimeout), defaults.BodyTimeout))
 	l.SendTimeout = cmp.Or(l.SendTimeout, max(timeout(s.WriteTimeout), defaults.SendTimeout))
+	if s.HTTP2 != nil {
+		l.MaxStreams = cmp.Or(l.MaxStreams, s.HTTP2.MaxConcurrentStreams)
+	}
 	return &l
 }
 

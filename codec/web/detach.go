@@ -30,8 +30,8 @@ func Offload(h Handler) Handler {
 func (m *remote) serve(h Handler) {
 	x := &m.exchange
 	var err error = &engine.PanicError{} // stands if h calls runtime.Goexit
-	defer m.serving.Store(false)
 	defer func() {
+		m.serving.Store(false)
 		if !m.passedOn {
 			if x.proceed(err); m.recycles {
 				m.letGo()

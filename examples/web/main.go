@@ -1,4 +1,4 @@
-// Web is an HTTP server whose handlers run on the loop.
+// Web is a server for HTTP/1.1 and HTTP/2 whose handlers run on the loop.
 package main
 
 import (
@@ -6,7 +6,7 @@ import (
 	"flag"
 	"os"
 
-	"github.com/whorl-engine/whorl/codec/http1"
+	"github.com/whorl-engine/whorl/codec/http2"
 	"github.com/whorl-engine/whorl/codec/tlscodec"
 	"github.com/whorl-engine/whorl/codec/web"
 	"github.com/whorl-engine/whorl/codec/websocket"
@@ -50,13 +50,13 @@ func main() {
 	if *cert != "" || *key != "" {
 		pair, err := tls.LoadX509KeyPair(*cert, *key)
 		serve.Check(err)
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"http/1.1"}}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}
 	}
 
 	serve.Run(engine.Config{}, "tcp", func(p *engine.Pipeline) {
 		if secure != nil {
 			p.AddLast(tlscodec.Server(secure, nil))
 		}
-		p.AddLast(http1.Server(handler, nil))
+		p.AddLast(http2.Server(handler, nil))
 	})
 }
