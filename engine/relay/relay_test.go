@@ -257,13 +257,15 @@ func TestACloseInMidStreamIsNotClean(t *testing.T) {
 		wantFailure(t, r, relay.ErrCut)
 
 		var inFront *engine.Context
-		_, target, r = p.connect(p.listen(engine.OnOpen(func(c *engine.Context) error { inFront = c; return nil }), p.starter(nil)))
+		client, target, r = p.connect(p.listen(engine.OnOpen(func(c *engine.Context) error { inFront = c; return nil }), p.starter(nil)))
+		pass(t, client, target, []byte("half a request"), false) // until now the dial may be under way
 		testbed.Receive(t, p.clients)
 		require.NoError(t, inFront.Channel().Loop().Execute(func() { _ = inFront.Close() }))
 		wantEnd(t, target, syscall.ECONNRESET)
 		wantFailure(t, r, relay.ErrCut)
 
 		client, target, r = p.connect(front)
+		pass(t, client, target, []byte("half a request"), false)
 		require.True(t, r.Done().Cancel())
 		wantEnd(t, client, syscall.ECONNRESET)
 		wantEnd(t, target, syscall.ECONNRESET)

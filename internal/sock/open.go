@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -60,12 +61,23 @@ func ListenDatagrams(network, address string, o *Options, share Sharing) (Socket
 	return o.finish(c.(net.Conn))
 }
 
-// Dial connects as package net does, and blocks until it has.
+// Dial connects as package net does, and blocks until it has. On Linux, an attempt that is given up
+// after the peer has accepted it is reset, or the peer would take it for a whole, empty stream.
 func Dial(ctx context.Context, network, address string, local net.Addr, o *Options) (Socket, error) {
-	dialer := net.Dialer{LocalAddr: local, KeepAlive: -1, Control: o.beforeBind(Sharing{})}
+	var resets atomic.Bool // attempts may run side by side
+	prepare := func(network, address string, raw syscall.RawConn) error {
+		if err := o.beforeBind(Sharing{})(network, address, raw); err != nil || !strings.HasPrefix(network, "tcp") {
+			return err
+		}
+		return raw.Control(func(fd uintptr) { resets.Store(resetOnClose(fd)) })
+	}
+	dialer := net.Dialer{LocalAddr: local, KeepAlive: -1, Control: prepare}
 	c, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
 		return Socket{}, err
+	}
+	if tcp, ok := c.(*net.TCPConn); ok && resets.Load() {
+		_ = tcp.SetLinger(-1) // it is open, and has taken the option before
 	}
 	return o.finish(c)
 }

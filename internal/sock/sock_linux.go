@@ -99,3 +99,10 @@ const canChooseDualStack = true
 func setDualStack(fd uintptr) error {
 	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(int(fd), unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0))
 }
+
+// resetOnClose has a close reset the connection, unless SO_LINGER has been set already. It reports
+// whether it has changed anything.
+func resetOnClose(fd uintptr) bool {
+	was, err := unix.GetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER)
+	return err == nil && was.Onoff == 0 && unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) == nil
+}

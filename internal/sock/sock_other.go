@@ -28,3 +28,6 @@ func Unacknowledged(uintptr) int { return 0 }
 const canChooseDualStack = false
 
 func setDualStack(uintptr) error { return unsupported("choosing a dual-stack socket needs Linux") }
+
+// resetOnClose leaves the socket as package net has it.
+func resetOnClose(uintptr) bool { return false }
