@@ -32,6 +32,24 @@ func (d *deadline) set(at time.Time) {
 	d.update()
 }
 
+// check stands for enter and leave around a call that cannot wait, and so needs no timer.
+func (d *deadline) check() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.expired && !d.at.IsZero() && time.Until(d.at) <= 0 {
+		d.expire()
+	}
+	if d.expired {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+func (d *deadline) expire() {
+	d.expired = true
+	d.target.Interrupt(os.ErrDeadlineExceeded)
+}
+
 // enter begins a call, which ends with leave unless there is an error.
 func (d *deadline) enter() error {
 	d.mu.Lock()
@@ -71,8 +89,7 @@ func (d *deadline) update() {
 	}
 	switch left := time.Until(d.at); {
 	case left <= 0:
-		d.expired = true
-		d.target.Interrupt(os.ErrDeadlineExceeded)
+		d.expire()
 	case d.timer != nil:
 		d.timer.Reset(left)
 	default:

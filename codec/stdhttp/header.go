@@ -17,7 +17,7 @@ func (w *response) writeHeader(status int) {
 	}
 	w.reply.SetStatus(status)
 	w.sniffing = allowsBody(status)
-	var scratch [16]field
+	var scratch [8]field
 	for _, f := range sortFields(scratch[:0], w.header) {
 		if w.interpret(f) {
 			f.each(w.reply.AddHeader)

@@ -12,8 +12,12 @@ import (
 	"github.com/whorl-engine/whorl/codec/web"
 )
 
-// sniffLen is how much of a body [http.DetectContentType] looks at.
-const sniffLen = 512
+const (
+	// sniffLen is how much of a body [http.DetectContentType] looks at.
+	sniffLen = 512
+	// neverWaits is well within what a detached reply queues before it waits for the client.
+	neverWaits = 32 << 10
+)
 
 var errReturned = errors.New("stdhttp: the ResponseWriter was used after its handler had returned")
 
@@ -139,7 +143,12 @@ func (w *response) FlushError() error {
 
 // timed makes a call that sends the head, and may wait for the client.
 func (w *response) timed(send func() error) error {
-	w.sniff()
+	if w.sniff(); w.written <= neverWaits {
+		if err := w.deadline.check(); err != nil {
+			return err
+		}
+		return send()
+	}
 	if err := w.deadline.enter(); err != nil {
 		return err
 	}

@@ -156,9 +156,9 @@ func TestATruncatedBodyIsNotTakenForAWholeOne(t *testing.T) {
 }
 
 func TestDeadlinesEndCallsThatWait(t *testing.T) {
-	onBoth(t, protocols, func(t *testing.T, start func(http.HandlerFunc) *site) {
+	everywhere(t, protocols, func(t *testing.T, bed *testbed.Bed, p protocol) {
 		failed := make(chan error, 1)
-		s := start(func(w http.ResponseWriter, r *http.Request) {
+		s := serve(t, bed, p, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			c, soon := http.NewResponseController(w), time.Now().Add(20*time.Millisecond)
 			var err error
 			if r.Method == http.MethodPost {
@@ -173,7 +173,7 @@ func TestDeadlinesEndCallsThatWait(t *testing.T) {
 				}
 			}
 			failed <- err
-		})
+		}))
 		body, upload := io.Pipe()
 		defer upload.Close()
 		go io.WriteString(upload, "some")
@@ -227,7 +227,7 @@ func TestHijack(t *testing.T) {
 		"after status 101":           {request: upgrade + "early", before: status(101), status: 101},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBoth(t, []protocol{plain, secure}, func(t *testing.T, start func(http.HandlerFunc) *site) {
+			onBoth(t, version1, func(t *testing.T, start func(http.HandlerFunc) *site) {
 				s := start(func(w http.ResponseWriter, r *http.Request) {
 					c.before(w)
 					conn, stream, err := http.NewResponseController(w).Hijack()
