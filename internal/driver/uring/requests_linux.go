@@ -16,6 +16,7 @@ const (
 	opReceive op = iota << (32 + driver.GenerationBits)
 	opSend
 	opPoll
+	opHangup
 	opCancel
 	opWake
 
@@ -33,6 +34,9 @@ const (
 	receiveCancelled
 	pollCancelled
 	pollingRoom
+	watching
+	watchCancelled
+	hungUp
 	closing
 )
 
@@ -60,7 +64,7 @@ func (d *ringDriver) watchWaker() {
 // reconcile starts and cancels requests until the kernel has those that the socket's state calls
 // for. It runs after every change of that state, so no path has to remember what to re-arm.
 func (d *ringDriver) reconcile(id driver.ID, conn *direct.Conn) {
-	if conn.Flags&(closing|receiving|polling|sending) == closing {
+	if conn.Flags&(closing|receiving|polling|sending|watching) == closing {
 		conn.Flags &^= closing
 		d.Discard(id, conn)
 		return
@@ -69,7 +73,10 @@ func (d *ringDriver) reconcile(id driver.ID, conn *direct.Conn) {
 		d.reconcileDatagrams(id, conn)
 		return
 	}
-	wantReceive := conn.Kind == sock.Stream && conn.Wanted() && conn.SmallReads >= calmReads && !conn.Broken()
+	if d.watchHangups {
+		d.watchHangup(id, conn)
+	}
+	wantReceive := conn.Kind == sock.Stream && conn.Wanted() && conn.SmallReads >= calmReads && !conn.Broken() && conn.Flags&hungUp == 0
 	wantPoll := conn.Flags&direct.Finished == 0 && (!wantReceive || conn.Flags&direct.Blocked != 0)
 	if d.mustStart(opReceive.on(id), conn, wantReceive, receiving, receiveCancelled) {
 		d.request(opReceive.on(id)).RecvMultishot(int(conn.FD), bufferGroup)

@@ -31,6 +31,8 @@ type Config struct {
 	Entries int // of the submission queue, a power of two
 	Buffers int // for receives, a power of two
 	Disable ring.Feature
+	// WatchHangups treats the kernel as one whose receives can miss a reset.
+	WatchHangups bool
 	// Overflows, unless nil, counts the polls that found the completion queue full.
 	Overflows *atomic.Int64
 }
@@ -54,6 +56,7 @@ func newLargest(config Config) (driver.Driver, error) {
 		d := &ringDriver{overflows: cmp.Or(config.Overflows, new(atomic.Int64))}
 		err := d.open(entries, cmp.Or(config.Buffers, defaultBuffers), config.Disable)
 		if err == nil {
+			d.watchHangups = config.WatchHangups || !receiveSeesHangups()
 			return d, nil
 		}
 		d.Shutdown()

@@ -22,6 +22,8 @@ type ringDriver struct {
 	overflows *atomic.Int64
 	err       error // from a submit outside Poll
 
+	watchHangups bool
+
 	provided *ring.BufferRing
 	buffers  []*bufpool.Held // by buffer id
 	lent     int             // the id of the buffer that the engine has, or noBuffer
@@ -119,6 +121,8 @@ func (d *ringDriver) complete(cqe *ring.CQE) (e *driver.Event) {
 		e = d.received(id, conn, cqe)
 	case opSend:
 		e = d.sent(id, conn, cqe)
+	case opHangup:
+		conn.Flags = conn.Flags&^(watching|watchCancelled) | hungUp
 	default:
 		d.polled(id, conn, cqe)
 	}

@@ -30,6 +30,10 @@ func TestTinyRing(t *testing.T) {
 	conform(t, uring.Config{Entries: 8, Buffers: 4}, drivertest.TCP, drivertest.Unix)
 }
 
+func TestWatchingHangups(t *testing.T) {
+	conform(t, uring.Config{WatchHangups: true}, drivertest.TCP, drivertest.Unix)
+}
+
 // The optional features change how the ring is entered, which is the same for every transport.
 func TestWithoutFeature(t *testing.T) {
 	for f := ring.Feature(1); f&ring.AllFeatures != 0; f <<= 1 {
