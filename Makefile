@@ -1,7 +1,7 @@
 # The map of these targets is in CONTRIBUTING.md.
 export CGO_ENABLED ?= 0
 
-.PHONY: run test race test-modules stress fuzz lint vet bench profile
+.PHONY: run test race test-modules stress fuzz lint vet bench profile soak
 
 run:
 	go run ./examples/echo $(ARGS)
@@ -40,3 +40,6 @@ bench:
 ROW ?= echo
 profile:
 	go -C bench run . profile -row $(ROW) $(ARGS)
+
+soak:
+	go -C interop run ./soak -time $(or $(TIME),15m) $(ARGS)

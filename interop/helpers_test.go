@@ -1,17 +1,13 @@
 package interop
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -20,11 +16,8 @@ import (
 
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/internal/ringtest"
-	"github.com/whorl-engine/whorl/internal/testbed"
+	"github.com/whorl-engine/whorl/interop/internal/process"
 )
-
-// pollInterval paces the waits for a child, which has no way to announce anything.
-const pollInterval = 2 * time.Millisecond
 
 // binaries is the directory that the examples are built in.
 var binaries string
@@ -74,26 +67,17 @@ func writeTemp(t testing.TB, name, content string) string {
 
 // A child is a process that ends with its test.
 type child struct {
+	*process.Process
 	Addr string // where it listens, if it is a server
-
-	cmd    *exec.Cmd
-	exited chan struct{}
-	err    error // of its exit
-
-	mu     sync.Mutex
-	output bytes.Buffer
 }
 
 // startChild starts cmd. Its output is logged if the test fails.
 func startChild(t testing.TB, cmd *exec.Cmd) *child {
 	t.Helper()
-	c := &child{cmd: cmd, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c, c, time.Second
-	require.NoError(t, cmd.Start())
-	go func() {
-		defer close(c.exited)
-		c.err = cmd.Wait()
-	}()
+	cmd.WaitDelay = time.Second
+	started, err := process.Start(cmd)
+	require.NoError(t, err)
+	c := &child{Process: started}
 	t.Cleanup(func() {
 		if _ = c.Stop(); t.Failed() {
 			t.Logf("the output of %s:\n%s", filepath.Base(cmd.Path), c.Output())
@@ -115,40 +99,10 @@ func startServer(t testing.TB, address, path string, args ...string) *child {
 	return c
 }
 
-func (c *child) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.output.Write(p)
-}
-
-// Output returns what the child has printed so far.
-func (c *child) Output() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.output.String()
-}
-
-// Stop sends SIGTERM, and returns the error of the child's exit. It may be called again.
-func (c *child) Stop() error {
-	if err := c.cmd.Process.Signal(syscall.SIGTERM); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		_ = c.cmd.Process.Kill()
-	}
-	defer time.AfterFunc(testbed.Patience, func() { _ = c.cmd.Process.Kill() }).Stop()
-	<-c.exited
-	return c.err
-}
-
 // await waits until ready, and fails the test if the child exits first.
 func (c *child) await(t testing.TB, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(testbed.Patience); !ready(); {
-		select {
-		case <-c.exited:
-			require.FailNow(t, "the child has exited", "%v: %v", c.cmd, c.err)
-		case <-time.After(pollInterval):
-			require.True(t, time.Now().Before(deadline), "%v is not ready", c.cmd)
-		}
-	}
+	require.NoError(t, c.Await(ready))
 }
 
 // eachBackend runs test once for each backend that works here.
@@ -166,10 +120,7 @@ func eachBackend(t *testing.T, test func(t *testing.T, backend engine.Backend)) 
 	}
 }
 
-var (
-	builds    sync.Map // an example's name, to the function that builds it once
-	readyLine = regexp.MustCompile(`(?m)^listening on (\S+) .*\n`)
-)
+var builds sync.Map // an example's name, to the function that builds it once
 
 // startExample builds examples/NAME, starts it on a free loopback port and reads its ready line.
 // When the test ends it gets SIGTERM, and must exit with status 0.
@@ -182,13 +133,9 @@ func startExample(t testing.TB, name string, backend engine.Backend, args ...str
 	output, err := build.(func() ([]byte, error))()
 	require.NoError(t, err, "%s", output)
 
-	cmd := exec.Command(path, append([]string{"-addr", "127.0.0.1:0"}, args...)...)
-	cmd.Env = append(os.Environ(), "WHORL_BACKEND="+string(backend))
-	c := startChild(t, cmd)
-	c.await(t, func() bool { return readyLine.MatchString(c.Output()) })
-	ready := readyLine.FindStringSubmatch(c.Output())
-	require.Contains(t, ready[0], "backend "+string(backend))
-	c.Addr = ready[1]
+	c := startChild(t, process.Example(path, string(backend), "127.0.0.1:0", args...))
+	c.Addr, err = c.Address(string(backend))
+	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Stop(), "the exit of %s", name) })
 	return c
 }

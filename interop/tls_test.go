@@ -119,8 +119,8 @@ func (s sClient) say(line, want string) {
 func (s sClient) finish(line string) (string, error) {
 	s.t.Helper()
 	_, _ = io.WriteString(s.stdin, line+"\n")
-	testbed.Receive(s.t, s.exited)
-	return s.Output(), s.err
+	testbed.Receive(s.t, s.Exited)
+	return s.Output(), s.Err
 }
 
 func TestTLSServerWithOpenSSL(t *testing.T) {
