@@ -131,18 +131,26 @@ func TestHTTPTimeoutsEndWithTheUpgrade(t *testing.T) {
 	}
 }
 
-func TestHTTPTimeoutsEndWithTheUpgradeUnderTLS(t *testing.T) {
+func TestHTTPTimeoutsEndWithTheUpgradeOnSockets(t *testing.T) {
 	const timeout = 500 * time.Millisecond
-	s := &site{Bed: testbed.New(t, engine.Blocking, "tcp"), secure: true}
-	s.limits = &web.Limits{HeaderTimeout: timeout, BodyTimeout: timeout, IdleTimeout: timeout}
-	s.serve(engine.Limits{}, testbed.Handlers(echo, engine.OnOpen(func(c *engine.Context) error {
-		c.Schedule(2*timeout, func() { c.FireError(c.Write(Text("later"))) })
+	later := testbed.Handlers(echo, engine.OnOpen(func(c *engine.Context) error {
+		c.Schedule(timeout*3/2, func() { c.FireError(c.Write(Text("later"))) })
 		return nil
-	})), nil)
-	conn, r := s.connect()
-	wantFrame(t, r, text("later"))
-	say(t, conn, masked(text("still here")))
-	wantFrame(t, r, text("still here"))
+	}))
+	testbed.Kernel(t, func(t *testing.T, bed *testbed.Bed) {
+		readers := map[net.Conn]*bufio.Reader{} // plain and under TLS, in one wait
+		for _, secure := range []bool{false, true} {
+			s := &site{Bed: bed, secure: secure, limits: &web.Limits{HeaderTimeout: timeout, BodyTimeout: timeout, IdleTimeout: timeout}}
+			s.serve(engine.Limits{}, later, nil)
+			conn, r := s.connect()
+			readers[conn] = r
+		}
+		for conn, r := range readers {
+			wantFrame(t, r, text("later"))
+			say(t, conn, masked(text("still here")))
+			wantFrame(t, r, text("still here"))
+		}
+	})
 }
 
 func TestShutdownWithASilentClient(t *testing.T) {
