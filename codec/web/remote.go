@@ -72,10 +72,20 @@ func (m *remote) queue(s step) error {
 		s.msg.Release()
 	} else if post {
 		if err = m.loop.Execute(m.task); err != nil {
-			m.run() // the channel has closed, so this only releases the steps
+			m.drop(err)
 		}
 	}
 	return err
+}
+
+// drop releases the steps that a stopping loop will not take. That loop may still be using the stream.
+func (m *remote) drop(cause error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i := range m.steps {
+		m.steps[i].msg.Release()
+	}
+	m.steps, m.err = nil, cause
 }
 
 // run makes the queued calls, on the loop.
