@@ -198,7 +198,7 @@ func startTLS(s *session) error {
 	if err != nil {
 		return err
 	}
-	version := tls.VersionName(s.conn.(*tls.Conn).ConnectionState().Version)
+	version := tls.VersionName(s.conn.(secured).ConnectionState().Version)
 	return s.play(s.conn, func(p *script) {
 		line := fmt.Appendf(nil, "%s\r\n", s.piece(letters, 4000))
 		p.add(line, fmt.Appendf(nil, "250 over %s: %s", version, line))

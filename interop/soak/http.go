@@ -5,12 +5,17 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strconv"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -132,4 +137,55 @@ func pipelined(routes ...route) func(*session) error {
 			})
 		})
 	}
+}
+
+// multiplexed returns a client of HTTP/2, whose streams run side by side.
+func multiplexed(routes ...route) func(*session) error {
+	return func(s *session) error {
+		if err := s.open("h2"); err != nil {
+			return err
+		}
+		transport := http.Transport{
+			DialContext:        func(context.Context, string, string) (net.Conn, error) { return s.conn, nil },
+			Protocols:          new(http.Protocols),
+			HTTP2:              &http.HTTP2Config{MaxReceiveBufferPerStream: pick(s.Rand, []int{16 << 10, 64 << 10, 4 << 20})},
+			DisableCompression: true,
+		}
+		transport.Protocols.SetUnencryptedHTTP2(true) // any TLS is underneath already
+		conn, err := transport.NewClientConn(context.Background(), "http", "localhost:80")
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return s.rounds(func(bool) error {
+			var streams sync.WaitGroup
+			faults := make([]error, 1+scaled(s.Rand, 8))
+			for i := range faults {
+				e, abandon, stall := pick(s.Rand, routes)(s), s.oneIn(8), time.Duration(0)
+				if s.oneIn(16) {
+					stall = upTo(s.Rand, s.run.stall/2)
+				}
+				streams.Go(func() { faults[i] = s.stream(conn, e, stall, abandon) })
+			}
+			streams.Wait()
+			return errors.Join(faults...)
+		})
+	}
+}
+
+// stream makes one exchange. It leaves the reply unread for a while, and may reset it half way.
+func (s *session) stream(conn *http.ClientConn, e exchange, stall time.Duration, abandon bool) error {
+	reply, err := conn.RoundTrip(e.request)
+	if err != nil {
+		if conn.Available() == 0 { // as after a GOAWAY
+			s.wire.ended.Store(true)
+		}
+		return err
+	}
+	defer reply.Body.Close()
+	s.run.wait(stall)
+	if abandon {
+		return s.expect(reply.Body, e.body[:len(e.body)/2])
+	}
+	return s.judge(e, reply)
 }

@@ -79,8 +79,22 @@ func (s *session) secure(protocols ...string) error {
 	config := s.run.site.cert.Client(protocols...)
 	config.MaxVersion = pick(s.Rand, []uint16{tls.VersionTLS12, tls.VersionTLS13})
 	conn := tls.Client(s.wire, config)
-	s.conn = conn
+	s.conn = secured{conn, s.wire}
 	return conn.Handshake()
+}
+
+// secured tells the wire of an end that TLS announces ahead of the socket's.
+type secured struct {
+	*tls.Conn
+	wire *wire
+}
+
+func (c secured) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		c.wire.ended.Store(true)
+	}
+	return n, err
 }
 
 // open is secure, if the server expects that.

@@ -44,7 +44,7 @@ func (s *site) services() []*service {
 	type clients = []func(*session) error
 	secure := []string{"-cert", s.path("cert.pem"), "-key", s.path("key.pem")}
 	files := []string{"-dir", s.dir}
-	web := clients{pipelined(hello, echoBody, file), webSocketEcho}
+	web := clients{pipelined(hello, echoBody, file), multiplexed(hello, echoBody, file), webSocketEcho}
 	std := clients{pipelined(hello, echoBody, sleep)}
 	return []*service{
 		{name: "echo", program: "echo", clients: clients{echo}},
