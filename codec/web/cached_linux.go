@@ -48,5 +48,7 @@ func (o *cachedOpener) open(name string) *os.File {
 	if err != nil {
 		return nil
 	}
+	// The flag was for the open alone. Package os would try to poll the file, and each duplicate of it.
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0)
 	return os.NewFile(uintptr(fd), name)
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/whorl-engine/whorl/codec/internal/httpseam"
+	"github.com/whorl-engine/whorl/engine"
 )
 
 // Files returns a handler that serves the regular files beneath root, with ranges, conditional
@@ -33,7 +35,7 @@ func Files(root *os.Root) Handler {
 		if err != nil {
 			return openError(err)
 		}
-		return serveFile(w, r, f, name)
+		return serveOpened(w, r, f, filePlace{name: name})
 	})
 	return func(w *Reply, r *Request) error {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -45,8 +47,13 @@ func Files(root *os.Root) Handler {
 			return errNotFound
 		}
 		if !readsFile(w, r, name) {
+			at := filePlace{root, name}
+			if f, ok := recent.find(at); ok {
+				defer f.Release()
+				return serveFile(w, r, *f.region(), f.about)
+			}
 			if f := cached.open(name); f != nil {
-				return serveFile(w, r, f, name)
+				return serveOpened(w, r, f, at)
 			}
 		}
 		return offLoop(w, r)
@@ -94,8 +101,8 @@ func redirectToDirectory(w *Reply, r *Request) error {
 	return w.Send(http.StatusMovedPermanently, "", nil)
 }
 
-// serveFile closes f.
-func serveFile(w *Reply, r *Request, f *os.File, name string) error {
+// serveOpened closes f. If its place has a root, the next requests will find it among the recent.
+func serveOpened(w *Reply, r *Request, f *os.File, at filePlace) error {
 	defer f.Close()
 	info, err := f.Stat()
 	switch {
@@ -106,18 +113,55 @@ func serveFile(w *Reply, r *Request, f *os.File, name string) error {
 	case !info.Mode().IsRegular():
 		return errNotFound
 	}
-	size, modified := info.Size(), info.ModTime()
-	etag := `"` + strconv.FormatInt(modified.UnixNano(), 36) + "-" + strconv.FormatInt(size, 36) + `"`
-	out := &fileWriter{w: w, file: f, content: io.NewSectionReader(f, 0, size), header: http.Header{"Etag": {etag}}}
-	for field, value := range w.head.Fields.All() {
-		for _, chosen := range [...]string{"Content-Type", "Etag"} {
-			if httpseam.EqualFold(field, chosen) {
-				out.header[chosen] = []string{string(value)}
-			}
+	about := describeFile(at.name, info)
+	if at.root != nil {
+		recent.add(at, f, about)
+	}
+	return serveFile(w, r, engine.FileRegion{File: f}, about)
+}
+
+// A description is what a reply says about a file.
+type description struct {
+	fs.FileInfo
+	contentType, etag string
+	lastModified      string // empty if the time is not known
+}
+
+func describeFile(name string, info fs.FileInfo) *description {
+	modified := info.ModTime()
+	d := &description{FileInfo: info, contentType: mime.TypeByExtension(path.Ext(name))}
+	d.etag = `"` + strconv.FormatInt(modified.UnixNano(), 36) + "-" + strconv.FormatInt(info.Size(), 36) + `"`
+	if modified.UnixNano() != 0 {
+		d.lastModified = modified.UTC().Format(http.TimeFormat)
+	}
+	return d
+}
+
+func serveFile(w *Reply, r *Request, file engine.FileRegion, d *description) error {
+	contentType, etag := d.contentType, d.etag
+	for name, value := range w.head.Fields.All() {
+		if httpseam.EqualFold(name, "Content-Type") {
+			contentType = string(value)
+		} else if httpseam.EqualFold(name, "ETag") {
+			etag = string(value)
 		}
 	}
-	http.ServeContent(out, &http.Request{Method: r.Method, Header: conditions(r.Header)}, name, modified, out.content)
-	return w.End()
+	if asked := conditions(r.Header); asked != nil || contentType == "" || d.lastModified == "" {
+		out := &fileWriter{w: w, file: file, content: io.NewSectionReader(file.File, 0, d.Size()), header: http.Header{"Etag": {etag}}}
+		if contentType != "" || w.typed {
+			out.header.Set("Content-Type", contentType)
+		}
+		http.ServeContent(out, &http.Request{Method: r.Method, Header: asked}, "", d.ModTime(), out.content)
+		return w.End()
+	}
+	w.SetStatus(http.StatusOK)
+	w.SetHeader("Content-Type", contentType)
+	w.SetHeader("Etag", etag)
+	w.SetHeader("Last-Modified", d.lastModified)
+	w.SetHeader("Accept-Ranges", "bytes")
+	file.Length = d.Size()
+	w.SetLength(file.Length)
+	return cmp.Or(w.writeRegion(file), w.End())
 }
 
 // conditions returns the fields that [http.ServeContent] goes by, in the one spelling that it knows.
@@ -153,7 +197,7 @@ const maxRanges = 64
 // remembers its errors.
 type fileWriter struct {
 	w       *Reply
-	file    *os.File
+	file    engine.FileRegion
 	content *io.SectionReader
 	header  http.Header
 }
@@ -175,6 +219,7 @@ func (fw *fileWriter) ReadFrom(src io.Reader) (int64, error) {
 	if !ok || part.R != fw.content {
 		return io.Copy(fw.w, src)
 	}
-	offset, _ := fw.content.Seek(0, io.SeekCurrent)
-	return part.N, fw.w.WriteFile(fw.file, offset, part.N)
+	fw.file.Offset, _ = fw.content.Seek(0, io.SeekCurrent)
+	fw.file.Length = part.N
+	return part.N, fw.w.writeRegion(fw.file)
 }

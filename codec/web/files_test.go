@@ -1,10 +1,13 @@
 package web_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -63,6 +66,9 @@ func TestFilesStayInTheirRoot(t *testing.T) {
 func TestRangesAndConditions(t *testing.T) {
 	h, dir := files(t)
 	first := ask(t, h, request("GET /f/a.css"))
+	conditional := ask(t, h, request("GET /f/a.css", `If-None-Match: "old"`))
+	conditional.Header["Date"] = first.Header["Date"]
+	assert.Equal(t, first.Header, conditional.Header)
 	etag, modified := first.Header.Get("ETag"), first.Header.Get("Last-Modified")
 	for fields, want := range map[string]struct {
 		status int
@@ -94,4 +100,26 @@ func TestRangesAndConditions(t *testing.T) {
 	assert.Equal(t, 304, ask(t, tagged, request("GET /f/a.css", `If-None-Match: "own"`)).StatusCode)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "a.css"), []byte("new"), 0o600))
 	assert.Equal(t, "new", ask(t, h, request("GET /f/a.css", "If-None-Match: "+etag)).body)
+}
+
+func TestAFileThatWasJustServedIsNeverStale(t *testing.T) {
+	h, dir := files(t)
+	path, when := "", time.Now()
+	write := func(path, content string) error {
+		return errors.Join(os.WriteFile(path, []byte(content), 0o600), os.Chtimes(path, when, when))
+	}
+	for want, change := range map[string]func() error{
+		"longer":      func() error { return write(path, "longer") },
+		"new":         func() error { return errors.Join(write(path+"~", "new"), os.Rename(path+"~", path)) },
+		"Not Found\n": func() error { return os.Remove(path) },
+	} {
+		path = filepath.Join(dir, "bare", strconv.Itoa(len(want))+".css")
+		require.NoError(t, write(path, "old"))
+		line := request("GET /f/bare/" + filepath.Base(path))
+		for range 2 {
+			assert.Equal(t, "old", ask(t, h, line).body)
+		}
+		require.NoError(t, change())
+		assert.Equal(t, want, ask(t, h, line).body)
+	}
 }

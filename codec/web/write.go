@@ -48,13 +48,17 @@ func (w *Reply) WriteFile(f *os.File, offset, length int64) error {
 	if length < 0 {
 		w.note(fmt.Errorf("web: WriteFile: the length is negative: %d", length))
 	}
-	if send, err := w.count(length); !send {
+	return w.writeRegion(engine.FileRegion{File: f, Offset: offset, Length: length})
+}
+
+func (w *Reply) writeRegion(region engine.FileRegion) error {
+	if send, err := w.count(region.Length); !send {
 		return err
 	}
 	if err := w.sendPending(); err != nil {
 		return err
 	}
-	return w.result(w.stream.WriteFile(&engine.FileRegion{File: f, Offset: offset, Length: length}))
+	return w.result(w.stream.WriteFile(&region))
 }
 
 func write[T httpseam.Text](w *Reply, p T) error {

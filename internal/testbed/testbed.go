@@ -69,6 +69,9 @@ func New(t testing.TB, backend engine.Backend, network string) *Bed {
 	descriptors, buffers, goroutines := Descriptors(), len(bufpool.Leaks()), goleak.IgnoreCurrent()
 	t.Cleanup(func() {
 		assert.NoError(t, goleak.Find(goroutines))
+		for start := time.Now(); Descriptors() > descriptors && time.Since(start) < Patience/10; {
+			time.Sleep(time.Millisecond) // a file that was served stays open for a moment
+		}
 		assert.LessOrEqual(t, Descriptors(), descriptors, "descriptors")
 		if leaks := bufpool.Leaks(); len(leaks) > buffers {
 			t.Errorf("%d buffers leaked; one of those held was taken at\n%s", len(leaks)-buffers, leaks[0].Stack)
