@@ -53,13 +53,10 @@ func (x *exchange) release() {
 
 func (x *exchange) begin(followed bool) {
 	r := &x.request
-	x.exchangeState = exchangeState{
-		replying:  true,
-		followed:  followed,
-		expecting: x.terms.expectsContinue && r.ContentLength != 0,
-		// What follows a CONNECT that is refused was meant for the tunnel.
-		closes: x.terms.closes || r.Method == http.MethodConnect,
-	}
+	x.exchangeState = exchangeState{}
+	x.replying, x.followed, x.expecting = true, followed, x.terms.expectsContinue && r.ContentLength != 0
+	// What follows a CONNECT that is refused was meant for the tunnel.
+	x.closes = x.terms.closes || r.Method == http.MethodConnect
 	x.body.begin(r.ContentLength)
 }
 

@@ -50,9 +50,10 @@ func (s *section) awaitLine(b []byte, limit int, tooLong error) error {
 // incomplete reports whether b is known to be a good start of a section and no more. It looks at
 // each byte twice at most, however they come.
 func (s *section) incomplete(b []byte, scratch web.Header) bool {
-	if s.searched == 0 {
-		return false
-	}
+	return s.searched > 0 && s.stillIncomplete(b, scratch)
+}
+
+func (s *section) stillIncomplete(b []byte, scratch web.Header) bool {
 	if len(b) < s.limit {
 		if bytes.IndexByte(b[s.searched:], '\n') < 0 {
 			s.searched = len(b)
@@ -77,15 +78,16 @@ func (s *section) scan(b []byte, p progress, h web.Header) (_ web.Header, end in
 	b = b[:min(len(b), p.limit)]
 	for ; ; p.count++ {
 		line := b[p.checked:]
+		if whole, _ := endsLine(line); whole {
+			return h, p.checked + len("\r\n"), nil
+		}
 		colon := httpseam.Span(&httpseam.TokenBytes, line)
-		if colon == len(line) {
+		if colon == len(line) || string(line) == "\r" {
 			break
 		}
 		start, folded := colon+1, false
 		switch c := line[colon]; {
 		case colon > 0 && c == ':':
-		case colon == 0 && c == '\r':
-			start = 0
 		case colon == 0 && (c == ' ' || c == '\t') && s.unfolds && p.count > 0:
 			folded = true
 		default:
@@ -97,15 +99,14 @@ func (s *section) scan(b []byte, p progress, h web.Header) (_ web.Header, end in
 		} else if !whole {
 			break
 		}
-		if p.checked += stop + len("\r\n"); stop == 0 {
-			return h, p.checked, nil
-		}
-		if p.count == s.limits.MaxHeaderFields {
+		if p.checked += stop + len("\r\n"); p.count == s.limits.MaxHeaderFields {
 			return h, 0, errTooManyFields
 		}
 		value := httpseam.TrimSpace(line[start:stop])
 		if !folded {
-			h = append(h, web.Field{Name: line[:colon:colon], Value: value[:len(value):len(value)]})
+			h = append(h, web.Field{})
+			f := &h[len(h)-1] // filled in place: copying a literal stalls on the stores that made it
+			f.Name, f.Value = line[:colon:colon], value[:len(value):len(value)]
 		} else if len(h) > 0 { // the view has no capacity, so the first append copies it
 			last := &h[len(h)-1].Value
 			*last = httpseam.TrimSpace(append(append(*last, ' '), value...))

@@ -39,7 +39,9 @@ func (w *Reply) begin(s httpseam.Stream) {
 }
 
 func (w *Reply) resetHead() {
-	w.head, w.mistake, w.typed = httpseam.Head{Status: http.StatusOK, Length: -1, Fields: w.head.Fields[:0]}, nil, false
+	h, fields := &w.head, w.head.Fields[:0]
+	*h, w.mistake, w.typed = httpseam.Head{}, nil, false
+	h.Status, h.Length, h.Fields = http.StatusOK, -1, fields
 }
 
 // SetStatus sets the status, which is 200 until then. Like the other setters it has no effect once
@@ -73,6 +75,10 @@ func (w *Reply) SetHeader(name, value string) {
 func (w *Reply) AddHeader(name, value string) {
 	switch h := &w.head; {
 	case w.started:
+		return
+	case name == "Content-Type" && httpseam.IsValue(value): // the commonest, whose name needs no check
+		h.Fields = append(append(append(h.Fields, "Content-Type: "...), httpseam.TrimSpace(value)...), "\r\n"...)
+		w.typed = true
 		return
 	case httpseam.EqualFold(name, "Content-Type"):
 		w.typed = true

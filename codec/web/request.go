@@ -143,15 +143,28 @@ func (r *Request) parseTarget() error {
 			return errBadTarget
 		}
 	}
-	if i := bytes.IndexByte(path, '?'); i >= 0 {
-		path, r.RawQuery = path[:i:i], path[i+1:]
+	return r.parsePath(path)
+}
+
+// parsePath makes one pass, since most paths are too short for a vector search to pay.
+func (r *Request) parsePath(path []byte) error {
+	escaped := false
+	for i, c := range path {
+		if c == '?' {
+			path, r.RawQuery = path[:i:i], path[i+1:]
+			break
+		}
+		escaped = escaped || c == '%'
 	}
 	if len(path) == 0 {
 		path = root[:1:1]
 	}
-	decoded, ok := unescape(path, false)
-	if !ok {
-		return errBadTarget
+	decoded := path
+	if escaped {
+		var ok bool
+		if decoded, ok = unescape(path, false); !ok {
+			return errBadTarget
+		}
 	}
 	r.Path, r.rawPath = decoded, path
 	return nil

@@ -25,6 +25,7 @@ type route struct {
 	pattern  string
 	method   string
 	segments []segment
+	fixed    string // the path, if it has no parameter
 	handler  Handler
 }
 
@@ -105,6 +106,9 @@ func parseRoute(pattern string, h Handler) *route {
 		valid = valid && !strings.ContainsAny(s.text, "{}")
 		rt.segments = append(rt.segments, s)
 	}
+	if !strings.Contains(path, "{") {
+		rt.fixed = path
+	}
 	if !valid {
 		panic(fmt.Sprintf(`web: the route %q needs a handler and a pattern like "GET /users/{id}"`, pattern))
 	}
@@ -131,6 +135,9 @@ func (rt *route) allows(method string) bool {
 
 // matches goes by the path as it was sent, so that an escaped slash does not part segments.
 func (rt *route) matches(path []byte, escaped bool) bool {
+	if rt.fixed != "" && !escaped {
+		return string(path) == rt.fixed
+	}
 	for _, s := range rt.segments {
 		if len(path) == 0 || path[0] != '/' {
 			return false
