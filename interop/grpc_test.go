@@ -104,6 +104,15 @@ func wantCleanEnd(t *testing.T, stream pb.TestService_FullDuplexCallClient) {
 	assert.Equal(t, io.EOF, err)
 }
 
+func TestGRPCAsAnHTTPHandler(t *testing.T) {
+	testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
+		server, m := newMirror()
+		defer server.Stop()
+		target := strings.TrimPrefix(startService(t, bed.Backend, server, true).url, "https://")
+		wantCleanEnd(t, m.check(t, target, grpc.WithTransportCredentials(credentials.NewTLS(serviceCert.Client()))))
+	})
+}
+
 func TestGRPCOverNetconn(t *testing.T) {
 	for name, sides := range map[string][2]credentials.TransportCredentials{
 		"plain": {insecure.NewCredentials(), insecure.NewCredentials()},

@@ -23,8 +23,6 @@ import (
 	"github.com/whorl-engine/whorl/internal/testbed"
 )
 
-var version1 = []protocol{plain, secure}
-
 // A gate holds handlers until it is opened, which the end of the test does too.
 type gate struct {
 	reached chan struct{}
@@ -246,7 +244,7 @@ func TestWhatAHandlerLeavesBehindCannotReachALaterRequest(t *testing.T) {
 
 func TestAHeaderValueStaysText(t *testing.T) {
 	everywhere(t, protocols, func(t *testing.T, bed *testbed.Bed, p protocol) {
-		s := serve(t, bed, p, does(set("A", "1\r\nInjected: 2"), set("B", "\x00"), text("ok")))
+		s := serve(t, bed, p, does(set("A", " 1\r\nInjected: 2 "), set("B", "\x00"), text("ok")))
 		header := s.open(http.MethodGet, "/", nil).Header
 		assert.Equal(t, "1  Injected: 2", header.Get("A"))
 		assert.NotContains(t, header, "Injected")

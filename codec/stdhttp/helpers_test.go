@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/whorl-engine/whorl/codec/http1"
+	"github.com/whorl-engine/whorl/codec/http2"
 	"github.com/whorl-engine/whorl/codec/stdhttp"
 	"github.com/whorl-engine/whorl/codec/tlscodec"
 	"github.com/whorl-engine/whorl/engine"
@@ -32,7 +32,8 @@ type protocol struct {
 var (
 	plain     = protocol{name: "http1"}
 	secure    = protocol{name: "https1", secure: true}
-	protocols = []protocol{plain, secure}
+	version1  = []protocol{plain, secure}
+	protocols = []protocol{plain, secure, {name: "h2c", http2: true}, {name: "h2", secure: true, http2: true}}
 )
 
 func (p protocol) set() *http.Protocols {
@@ -64,12 +65,12 @@ func newSite(t *testing.T, p protocol, addr net.Addr) *site {
 }
 
 func serve(t *testing.T, bed *testbed.Bed, p protocol, h http.Handler) *site {
-	g, handler, config := bed.Group(engine.Config{}), stdhttp.Handler(h), cert.Server("http/1.1")
+	g, handler, config := bed.Group(engine.Config{}), stdhttp.Handler(h), cert.Server("h2", "http/1.1")
 	listener := bed.Listen(g, func(pipeline *engine.Pipeline) {
 		if p.secure {
 			pipeline.AddLast(tlscodec.Server(config, nil))
 		}
-		pipeline.AddLast(http1.Server(handler, nil))
+		pipeline.AddLast(http2.Server(handler, nil))
 	}, nil)
 	s := newSite(t, p, listener.Addr())
 	s.group = g
@@ -95,11 +96,15 @@ func serveByNetHTTP(t *testing.T, p protocol, h http.Handler) *site {
 	return newSite(t, p, listener.Addr())
 }
 
-// everywhere runs test on each backend, for each of the protocols.
+// everywhere runs test for each of the protocols on both kernel backends, and for the plain one on all.
 func everywhere(t *testing.T, protocols []protocol, test func(*testing.T, *testbed.Bed, protocol)) {
 	for _, p := range protocols {
 		t.Run(p.name, func(t *testing.T) {
-			testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) { test(t, bed, p) })
+			backends := testbed.Kernel
+			if p == plain {
+				backends = testbed.Backends
+			}
+			backends(t, func(t *testing.T, bed *testbed.Bed) { test(t, bed, p) })
 		})
 	}
 }

@@ -31,10 +31,8 @@ type Server struct {
 }
 
 // NewServer returns a server that takes the place of config. Call the methods of the result only:
-// config's own Shutdown and Close do not know its connections.
-func NewServer(config *http.Server) *Server {
-	return &Server{Server: config, work: tally{none: make(chan struct{})}}
-}
+// config's own Shutdown begins a shutdown but cannot wait for it, and its Close does nothing.
+func NewServer(config *http.Server) *Server { return &Server{Server: config} }
 
 // Group returns the server's group, and starts it if this is the first use. Other listeners and
 // dials can share it, and end with the server.
@@ -51,9 +49,13 @@ func (s *Server) Group() (*engine.Group, error) {
 	if config.Logger == nil && s.ErrorLog != nil {
 		config.Logger = slog.New(slog.NewTextHandler(logWriter{s.ErrorLog}, nil))
 	}
-	var err error
-	s.group, err = engine.NewGroup(config)
-	return s.group, err
+	g, err := engine.NewGroup(config)
+	if err != nil {
+		return nil, err
+	}
+	s.group = g
+	s.RegisterOnShutdown(func() { _ = s.stop().Shutdown(context.Background()) })
+	return g, nil
 }
 
 type logWriter struct{ to *log.Logger }
@@ -68,11 +70,10 @@ func (s *Server) SetKeepAlivesEnabled(v bool) { s.noKeepAlive.Store(!v) }
 // stops once all have closed.
 func (s *Server) Shutdown(ctx context.Context) error {
 	g := s.stop()
-	_ = s.Server.Shutdown(ctx) // it has nothing to close, but starts the functions of RegisterOnShutdown
+	_ = s.Server.Shutdown(ctx) // it has nothing to close, but starts the registered functions, of which ours is one
 	if g == nil {
 		return nil
 	}
-	go func() { _ = g.Shutdown(context.Background()) }()
 	select {
 	case <-s.work.none:
 		return nil
@@ -117,7 +118,10 @@ type tally struct {
 
 func (t *tally) add() { t.n.Add(1) }
 
-func (t *tally) seal() { t.done() }
+func (t *tally) seal() {
+	t.none = make(chan struct{})
+	t.done()
+}
 
 func (t *tally) done() {
 	if t.n.Add(-1) < 0 {

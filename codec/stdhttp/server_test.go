@@ -92,6 +92,24 @@ func TestShutdownWaitsOnlyForTheBusyConnection(t *testing.T) {
 	})
 }
 
+func TestShutdownLetsARequestFinishInEachProtocol(t *testing.T) {
+	everywhere(t, protocols, func(t *testing.T, bed *testbed.Bed, p protocol) {
+		slow := newGate(t)
+		server, s := run(t, bed, p, &http.Server{Handler: does(flush, slow.pass, text("slow"))})
+		reply := s.open(http.MethodGet, "/", nil)
+		assert.Equal(t, p.http2, reply.ProtoMajor == 2)
+		done := shutDown(t, server)
+		testbed.Until(t, "the listener has closed", func() bool {
+			conn, err := net.Dial("tcp", s.addr)
+			return err != nil || conn.(*net.TCPConn).SetLinger(0) != nil || conn.Close() != nil
+		})
+		assert.Empty(t, done)
+		slow.open()
+		assert.Equal(t, "slow", readAll(t, reply.Body))
+		assert.NoError(t, testbed.Receive(t, done))
+	})
+}
+
 func TestShutdownWaitsForAHandlerWhoseClientHasGone(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
 		slow := newGate(t)
@@ -111,6 +129,17 @@ func TestShutdownWaitsForAHandlerWhoseClientHasGone(t *testing.T) {
 		slow.open()
 		assert.NoError(t, testbed.Receive(t, done))
 	})
+}
+
+func TestTheServerInAContextCanBeginAShutdown(t *testing.T) {
+	bed := testbed.New(t, engine.Blocking, "tcp")
+	server, s := run(t, bed, plain, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Context().Value(http.ServerContextKey).(*http.Server).Shutdown(r.Context()))
+	})})
+	g, err := server.Group()
+	require.NoError(t, err)
+	assert.Equal(t, "<nil>", s.get("/"))
+	testbed.Await(t, g.Stopped())
 }
 
 func hijackingEcho(w http.ResponseWriter) {
@@ -225,7 +254,7 @@ func TestHooksOfTheServer(t *testing.T) {
 		client.wantEnd()
 		want(http.StateClosed)
 
-		s.dial(get("/hijack"))
+		defer s.dial(get("/hijack")).Close()
 		want(http.StateNew, http.StateActive, http.StateHijacked)
 	})
 }
