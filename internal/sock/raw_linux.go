@@ -100,7 +100,7 @@ func (a *Acceptor) Accept() (Socket, error) {
 		// Blocking is a property of the socket, not of our descriptor, and os/exec turns it on.
 		_ = unix.SetNonblock(a.listener.FD, true)
 	}
-	s, err := a.accept()
+	s, err := AcceptSound(a.accept)
 	if o := a.listener.Accepted; err == nil && o != nil {
 		_ = o.setBeforeBind(s.FD, !s.Unix, Sharing{}) // as in package net, the connection is served regardless
 	}

@@ -3,9 +3,12 @@
 package sock
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
+	"slices"
+	"syscall"
 )
 
 // A Kind says what a socket carries.
@@ -77,6 +80,19 @@ func FromConn(c net.Conn) Socket {
 func FromListener(l net.Listener, accepted *Options) Socket {
 	_, unix := l.(*net.UnixListener)
 	return Socket{Handle: l, Kind: Listener, Unix: unix, Address: Address{Names: &Names{Local: l.Addr()}}, Accepted: accepted}
+}
+
+// AcceptSound calls accept, and again for each connection that failed while it waited. A long run of
+// such errors is returned after all, since it may be a sandbox's and would make the caller spin.
+func AcceptSound[T any](accept func() (T, error)) (conn T, err error) {
+	const longRun = 16
+	for range longRun {
+		conn, err = accept()
+		if errno, _ := errors.AsType[syscall.Errno](err); !slices.Contains(connectionErrors, errno) {
+			break
+		}
+	}
+	return conn, err
 }
 
 // Credentials identify the process at the other end of a Unix socket.

@@ -9,12 +9,21 @@ import (
 
 func closeFD(fd int) { _ = unix.Close(fd) }
 
+// connectionErrors are those that accept(2) passes on from the new connection.
+var connectionErrors = []unix.Errno{
+	unix.ENETDOWN, unix.EPROTO, unix.ENOPROTOOPT, unix.EHOSTDOWN, unix.ENONET, unix.EHOSTUNREACH, unix.EOPNOTSUPP, unix.ENETUNREACH,
+}
+
 // Detach turns a socket of package net into a bare descriptor. It closes the socket if it fails.
 func (s *Socket) Detach() error {
 	if s.Handle == nil {
 		return nil
 	}
 	err := Control(s.Handle, func(fd uintptr) (err error) {
+		// The Fd method of a duplicate turns blocking on, and sendfile and splice have no flag against it.
+		if err = unix.SetNonblock(int(fd), true); err != nil {
+			return os.NewSyscallError("fcntl", err)
+		}
 		s.FD, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
 		return os.NewSyscallError("dup", err)
 	})

@@ -2,6 +2,11 @@
 
 package sock
 
+import "syscall"
+
+// connectionErrors is empty, since only Linux's accept passes a connection's errors on.
+var connectionErrors []syscall.Errno
+
 // closeFD is never reached: every socket has a Handle here.
 func closeFD(int) { panic("sock: a bare descriptor outside Linux") }
 

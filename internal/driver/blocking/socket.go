@@ -93,7 +93,7 @@ func cause(err error) error {
 
 func (s *socket) accept(l net.Listener, options *sock.Options) {
 	for s.awaitDemand() {
-		c, err := l.Accept()
+		c, err := sock.AcceptSound(l.Accept)
 		if err != nil {
 			s.setWanted(false)
 			s.trouble(err)
