@@ -3,6 +3,7 @@ package epoll
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"time"
 	"unsafe"
@@ -71,7 +72,7 @@ func (p *Poller) waitFor(events []Event, timeout time.Duration) (uintptr, unix.E
 	// Before Linux 5.11, or under a seccomp filter as old, epoll counts only milliseconds. But its
 	// descriptor is readable while it has events, and ppoll counts nanoseconds.
 	self := unix.PollFd{Fd: int32(p.fd), Events: unix.POLLIN}
-	limit := unix.NsecToTimespec(int64(timeout))
+	limit := unix.NsecToTimespec(int64(min(timeout, math.MaxInt32*time.Second))) // seconds may have 32 bits here
 	ready, _, errno := unix.Syscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&self)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
 	if errno != 0 || ready == 0 {
 		return 0, errno

@@ -34,6 +34,9 @@ func (r *Ring) cancelInFlight() error {
 	arg := syncCancel{flags: cancelAny | cancelAll, timeout: timespec{-1, -1}}
 	for {
 		canceled, err := r.register(registerSyncCancel, unsafe.Pointer(&arg), 1)
+		if errors.Is(err, unix.EINTR) { // while it waited for an operation on a kernel worker
+			continue
+		}
 		if err != nil && !errors.Is(err, unix.ENOENT) {
 			return stepError("cancel operations", err)
 		}
