@@ -37,10 +37,10 @@ func (b *budget) addMeter(held *bufpool.Ledger) *meter {
 }
 
 // excess returns by how much the group is past its budget.
-func (b *budget) excess() int {
-	total := -b.group.config.Budget
+func (b *budget) excess() int64 {
+	total := -int64(b.group.config.Budget)
 	for _, m := range b.meters {
-		total += int(m.bytes())
+		total += m.bytes()
 	}
 	return total
 }
@@ -144,6 +144,6 @@ func (b *budget) abortStalled(holders map[*Channel]holder, now time.Time) {
 	for excess := b.excess(); excess > 0 && len(stalled) > 0; stalled = stalled[1:] {
 		stalled[0].ch.report(ErrBudget, "bytes", stalled[0].bytes)
 		stalled[0].ch.Abort(ErrBudget)
-		excess -= stalled[0].bytes
+		excess -= int64(stalled[0].bytes)
 	}
 }

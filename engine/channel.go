@@ -102,8 +102,8 @@ type extras struct {
 	handlerPauses int
 	tokens        int
 	timers        *Timer
-	allowance     int // how much of the backlog goroutines have put there
-	fileWeight    int // what queued files add to the backlog for the write marks
+	allowance     int   // how much of the backlog goroutines have put there
+	fileWeight    int64 // what queued files add to the backlog for the write marks
 	closer        closer
 	backoff       time.Duration // after a failed accept
 }
@@ -118,7 +118,8 @@ type shared struct {
 	attrs  map[any]any
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	room   chan struct{} // closed to wake the goroutines that wait to write
+	room   chan struct{} // closed to wake the first of the goroutines that wait to write
+	line   chan struct{} // has a value while there is a first, and the others wait to send one
 	dial   *dial         // while connecting
 }
 

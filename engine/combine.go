@@ -7,6 +7,7 @@ import (
 )
 
 // homes is the home of a future that spans loops: it lives with the first, and needs them all.
+// It is flat and has each once, so combining futures over and over does not make it grow.
 type homes []home
 
 func (h homes) post(t task) bool { return len(h) > 0 && h[0].post(t) }
@@ -16,12 +17,19 @@ func (h homes) inLoop() bool     { return slices.ContainsFunc(h, home.inLoop) }
 func combine[R, T any](parts []*Future[T]) *Future[R] {
 	parts = slices.Clone(parts)
 	var all homes
+	seen := map[home]bool{nil: true}
 	for _, part := range parts {
 		part.mu.Lock()
-		if part.home != nil {
-			all = append(all, part.home)
+		own, spans := part.home.(homes)
+		if !spans {
+			own = homes{part.home}
 		}
 		part.mu.Unlock()
+		for _, h := range own {
+			if !seen[h] {
+				seen[h], all = true, append(all, h)
+			}
+		}
 	}
 	return &Future[R]{home: all, cancel: func() {
 		for _, part := range parts {

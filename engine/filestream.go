@@ -122,7 +122,7 @@ func (s *fileStreamer) OnRemove(c *Context) {
 }
 
 func (s *fileStreamer) addWeight(n int64) {
-	s.c.ch.extras().fileWeight += int(n)
+	s.c.ch.extras().fileWeight += n
 	s.c.ch.weigh()
 }
 

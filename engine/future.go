@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -186,8 +187,8 @@ func (f *Future[T]) nextListener() func(T, error) {
 	defer f.mu.Unlock()
 	listener := f.listeners[f.heard]
 	f.listeners[f.heard] = nil
-	if f.heard++; f.heard == len(f.listeners) {
-		f.listeners, f.heard = f.listeners[:0], 0
+	if f.heard++; 2*f.heard >= len(f.listeners) { // listeners that add others may never let it run empty
+		f.listeners, f.heard = slices.Delete(f.listeners, 0, f.heard), 0
 	}
 	return listener
 }

@@ -1,12 +1,9 @@
 package engine
 
-import "slices"
-
 // A postponedCall is a callback that arose while its handler was in another.
 type postponedCall struct {
-	context *Context
-	hook    hooks
-	arg     Held
+	hook hooks
+	arg  Held
 }
 
 // invoke makes an inbound callback, now if the handler is not in one and else right after that.
@@ -26,7 +23,10 @@ func (c *Context) postpone(hook hooks, arg any) {
 		held = Hold(arg)
 	}
 	l := c.ch.loop()
-	l.postponed = append(l.postponed, postponedCall{c, hook, held})
+	if l.postponed == nil {
+		l.postponed = map[*Context][]postponedCall{}
+	}
+	l.postponed[c] = append(l.postponed[c], postponedCall{hook, held})
 	c.state |= behind
 }
 
@@ -58,13 +58,8 @@ func (c *Context) catchUp(err error) {
 	l := c.ch.loop()
 	for c.state&behind != 0 {
 		c.state &^= behind
-		var mine []postponedCall
-		l.postponed = slices.DeleteFunc(l.postponed, func(p postponedCall) bool {
-			if p.context == c {
-				mine = append(mine, p)
-			}
-			return p.context == c
-		})
+		mine := l.postponed[c]
+		delete(l.postponed, c)
 		for _, p := range mine {
 			c.callLate(p)
 		}

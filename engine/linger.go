@@ -68,9 +68,13 @@ func (ch *Channel) mayLetGo() bool {
 func (ch *Channel) watchClose() {
 	if w := &ch.extras().closer; w.timer == nil {
 		l := ch.loop()
-		w.timer, w.deadline = &Timer{loop: l, f: ch.checkClose}, l.group.clock()+ch.settings.limits.CloseTimeout
+		w.timer, w.deadline = &Timer{loop: l, f: ch.checkClose}, ch.closeDeadline(l.group.clock())
 		ch.hurryCloseCheck()
 	}
+}
+
+func (ch *Channel) closeDeadline(now time.Duration) time.Duration {
+	return time.Duration(later(now, ch.settings.limits.CloseTimeout))
 }
 
 func (ch *Channel) hurryCloseCheck() {
@@ -84,7 +88,7 @@ func (ch *Channel) hurryCloseCheck() {
 func (ch *Channel) checkClose() {
 	w, now := &ch.extra.closer, ch.loop().now
 	if delivered := ch.delivered(); delivered > w.delivered {
-		w.delivered, w.deadline = delivered, now+ch.settings.limits.CloseTimeout
+		w.delivered, w.deadline = delivered, ch.closeDeadline(now)
 	}
 	switch ch.continueEnding(); {
 	case ch.is(dead):

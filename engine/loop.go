@@ -40,7 +40,7 @@ type Loop struct {
 	timers        timerheap.Heap[*Timer]
 	unsettled     []*Channel
 	settled       int // how many of those the flush under way has taken
-	postponed     []postponedCall
+	postponed     map[*Context][]postponedCall
 	views         []*bufpool.View
 	outboxes      []*outbox
 	locals        []any

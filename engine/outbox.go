@@ -231,7 +231,7 @@ func (ch *Channel) addBacklog(n int) (backlog int) {
 func (ch *Channel) weigh() {
 	limits := &ch.settings.limits
 	backlog := int(ch.backlog.Load())
-	weight := backlog
+	weight := int64(backlog)
 	if x := ch.extra; x != nil {
 		weight += x.fileWeight
 		x.allowance = min(x.allowance, backlog)
@@ -243,12 +243,12 @@ func (ch *Channel) weigh() {
 	if ch.is(overBudget) && ch.holding() == 0 {
 		ch.leaveBudgetPause()
 	}
-	if !ch.is(unwritable) && (weight > limits.HighWater || ch.has(statusUnwritable)) {
+	if !ch.is(unwritable) && (weight > int64(limits.HighWater) || ch.has(statusUnwritable)) {
 		ch.status.Or(statusUnwritable)
 		ch.set(unwritable | pendingWritability)
 		ch.updateBacklogPause()
 	}
-	if ch.is(unwritable) && weight <= limits.LowWater {
+	if ch.is(unwritable) && weight <= int64(limits.LowWater) {
 		ch.status.And(^uint32(statusUnwritable))
 		ch.flags &^= unwritable
 		ch.set(pendingWritability)

@@ -123,14 +123,24 @@ func (p *Pipeline) String() string { return "[" + strings.Join(p.Names(), " -> "
 // Name returns the name that [Named] gave the handler, or else one made from its type.
 func (c *Context) Name() string {
 	if p := c.Pipeline(); c.name == "" {
-		base := describe(c.handler)
-		name := base
-		for n := 2; p.known(name) != nil; n++ {
-			name = base + "#" + strconv.Itoa(n)
-		}
-		c.name = name
+		c.name = p.unusedName(describe(c.handler))
 	}
 	return c.name
+}
+
+// unusedName returns base if that is free, and otherwise numbers it after the others of its kind.
+func (p *Pipeline) unusedName(base string) string {
+	if p.known(base) == nil {
+		return base
+	}
+	prefix, highest := base+"#", 1
+	for c := p.first; c != nil; c = c.next {
+		if number, ok := strings.CutPrefix(c.name, prefix); ok {
+			n, _ := strconv.Atoi(number)
+			highest = max(highest, n)
+		}
+	}
+	return prefix + strconv.Itoa(highest+1)
 }
 
 // Next returns the place of the handler behind this one, or nil if there is none.

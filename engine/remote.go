@@ -33,34 +33,59 @@ func (ch *Channel) WriteWith(ctx context.Context, msg any, p *Promise) error {
 
 // awaitRoom returns nil once a goroutine may add to the backlog.
 func (ch *Channel) awaitRoom(ctx context.Context) error {
-	var room <-chan struct{}
-	for {
-		if ch.has(statusRefusing) {
-			return ch.closedErrorOffLoop()
-		}
-		if ch.Backlog() <= ch.writersLimit() {
-			return nil
-		}
-		if room != nil {
-			select {
-			case <-room:
-			case <-ctx.Done():
-			}
-			room = nil
-			continue
-		}
+	if ch.lacksRoom() {
 		if l := currentLoop(); l != nil {
 			return ch.admitOn(l)
 		}
-		if ctx.Err() != nil {
+		if !ch.queueForRoom(ctx) {
 			err := fmt.Errorf("%w: %w", ErrBacklog, ctx.Err())
 			if ch.kind == sock.Datagram {
 				ch.drop(err)
 			}
 			return err
 		}
-		room = ch.expectRoom()
 	}
+	if ch.has(statusRefusing) {
+		return ch.closedErrorOffLoop()
+	}
+	return nil
+}
+
+func (ch *Channel) lacksRoom() bool {
+	return !ch.has(statusRefusing) && ch.Backlog() > ch.writersLimit()
+}
+
+// queueForRoom waits for room or a close, and reports false if ctx ends first. Only the first in line
+// watches the backlog, or every bit of room would wake them all.
+func (ch *Channel) queueForRoom(ctx context.Context) bool {
+	line := ch.writersLine()
+	select {
+	case line <- struct{}{}:
+		defer func() { <-line }()
+	case <-ctx.Done():
+	}
+	for ch.lacksRoom() {
+		if ctx.Err() != nil {
+			return false
+		}
+		if room := ch.expectRoom(); ch.lacksRoom() {
+			select {
+			case <-room:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return true
+}
+
+func (ch *Channel) writersLine() chan struct{} {
+	s := ch.sharedState()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.line == nil {
+		s.line = make(chan struct{}, 1)
+	}
+	return s.line
 }
 
 // expectRoom returns a channel that wakeWriters closes. The caller looks at the status and the

@@ -21,7 +21,7 @@ const (
 // poll sleeps only after a turn that found nothing, so that a busy loop makes no blocking calls.
 func (l *Loop) poll() {
 	var timeout time.Duration
-	if !l.worked && len(l.unsettled) == 0 && l.now >= max(l.lastWork+l.group.config.BusyPoll, l.streamEnds) {
+	if !l.worked && len(l.unsettled) == 0 && l.now-l.lastWork >= l.group.config.BusyPoll && l.now >= l.streamEnds {
 		timeout = l.prepareToSleep()
 	}
 	if err := l.kernel.driver.Poll(timeout); err != nil {

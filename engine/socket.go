@@ -2,9 +2,17 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"net"
+	"time"
 
 	"github.com/whorl-engine/whorl/internal/sock"
+)
+
+// Linux's limits on keep-alive.
+const (
+	longestKeepAlive    = 32767 * time.Second
+	mostKeepAliveProbes = 127
 )
 
 // SocketOptions are the settings of a socket. The zero value gives what package net gives: no
@@ -30,12 +38,17 @@ func (o SocketOptions) checked() (*sock.Options, error) {
 	if o.SendBuffer < 0 || o.ReceiveBuffer < 0 {
 		return nil, fmt.Errorf("whorl: a socket buffer's size is negative: %d to send, %d to receive", o.SendBuffer, o.ReceiveBuffer)
 	}
+	if k := o.KeepAlive; max(k.Idle, k.Interval) > longestKeepAlive || k.Count > mostKeepAliveProbes {
+		return nil, fmt.Errorf("whorl: KeepAlive is past the limits of %v and %d probes: %+v", longestKeepAlive, mostKeepAliveProbes, k)
+	}
 	multicast, err := o.Multicast.checked()
 	if err != nil {
 		return nil, err
 	}
 	return &sock.Options{
-		Nagle: o.Nagle, KeepAlive: o.KeepAlive, SendBuffer: o.SendBuffer, ReceiveBuffer: o.ReceiveBuffer, Control: o.Control,
+		Nagle: o.Nagle, KeepAlive: o.KeepAlive, Control: o.Control,
+		// The kernel lowers a size to its own limit, but reads only 32 bits of it.
+		SendBuffer: min(o.SendBuffer, math.MaxInt32), ReceiveBuffer: min(o.ReceiveBuffer, math.MaxInt32),
 		ECN: o.ECN, Timestamps: o.Timestamps, Multicast: multicast,
 	}, nil
 }

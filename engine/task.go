@@ -54,7 +54,7 @@ func (l *Loop) Execute(f func()) error {
 	if !ok {
 		return ErrShutdown
 	}
-	if l.wake(); waiting >= maxTasks && currentLoop() == nil {
+	if l.wake(); waiting >= maxTasks && l.tasks.Len() >= maxTasks && currentLoop() == nil {
 		l.awaitQueue()
 	}
 	return nil

@@ -29,10 +29,10 @@ func (ch *Channel) canTransfer() bool {
 }
 
 // count adds a transfer's weight to the channel's, or takes it off. A pipe is memory; a file is not.
-func (ch *Channel) count(t *transfer, sign int) {
-	weight := sign * int(max(t.left, smallestTransfer))
+func (ch *Channel) count(t *transfer, sign int64) {
+	weight := sign * max(t.left, smallestTransfer)
 	if t.pipe != nil {
-		ch.addBacklog(weight)
+		ch.addBacklog(int(weight))
 	} else {
 		ch.extras().fileWeight += weight
 	}

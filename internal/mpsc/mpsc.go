@@ -19,9 +19,10 @@ const (
 	headStride = 8
 )
 
-// A Queue is first in, first out. Push is safe from any goroutine; the rest is the consumer's.
+// A Queue is first in, first out. Push and Len are safe from any goroutine; the rest is the consumer's.
 type Queue[T any] struct {
 	newest atomic.Pointer[ring[T]]
+	read   atomic.Pointer[ring[T]] // oldest, for Len
 	_      cpu.CacheLinePad
 
 	oldest *ring[T]
@@ -30,13 +31,14 @@ type Queue[T any] struct {
 }
 
 type ring[T any] struct {
-	slots []slot[T]               // none in the ring that seals the queue
-	next  atomic.Pointer[ring[T]] // set before the ring is closed
-	_     cpu.CacheLinePad
-	tail  atomic.Uint64 // slots claimed
-	limit atomic.Uint64 // the producers' copy of head + len(slots), to spare them the consumer's line
-	_     cpu.CacheLinePad
-	head  atomic.Uint64 // slots known to be free again
+	slots  []slot[T]               // none in the ring that seals the queue
+	before int                     // the room in the rings that led up to this one
+	next   atomic.Pointer[ring[T]] // set before the ring is closed
+	_      cpu.CacheLinePad
+	tail   atomic.Uint64 // slots claimed
+	limit  atomic.Uint64 // the producers' copy of head + len(slots), to spare them the consumer's line
+	_      cpu.CacheLinePad
+	head   atomic.Uint64 // slots known to be free again
 }
 
 type slot[T any] struct {
@@ -51,11 +53,12 @@ func New[T any](size int) *Queue[T] {
 	}
 	q := &Queue[T]{oldest: &ring[T]{slots: make([]slot[T], size)}, size: size}
 	q.newest.Store(q.oldest)
+	q.read.Store(q.oldest)
 	return q
 }
 
-// Push adds v, unless the queue is sealed. It returns an estimate of the queue's length, which
-// covers the newest ring only and may be too high by about half of that ring.
+// Push adds v, unless the queue is sealed. It returns a cheap estimate of the queue's length, which
+// may be too high by about the size of the newest ring.
 func (q *Queue[T]) Push(v T) (length int, ok bool) {
 	for {
 		r := q.newest.Load()
@@ -79,16 +82,32 @@ func (q *Queue[T]) Push(v T) (length int, ok bool) {
 			s := &r.slots[tail&(size-1)]
 			s.value = v
 			s.turn.Store(tail + 1)
-			return int(tail + 1 + size - limit), true
+			if limit == size { // the consumer may not have come to this ring yet
+				length = r.before
+			}
+			return length + int(tail+1+size-limit), true
 		}
 	}
+}
+
+// Len returns the number of values, counting up to headStride that have just been taken.
+func (q *Queue[T]) Len() (length int) {
+	for r := q.read.Load(); r != nil; r = r.next.Load() {
+		head := r.head.Load()
+		length += int(r.tail.Load()&^closedBit - head)
+	}
+	return length
 }
 
 // succeed closes r and has producers go on in its successor, which has the given size unless
 // another came first. Each step can be finished by anyone, so nobody waits for anybody.
 func (q *Queue[T]) succeed(r *ring[T], size int) {
 	if r.next.Load() == nil {
-		r.next.CompareAndSwap(nil, &ring[T]{slots: make([]slot[T], size)})
+		next := &ring[T]{slots: make([]slot[T], size)}
+		if size > len(r.slots) {
+			next.before = r.before + len(r.slots)
+		}
+		r.next.CompareAndSwap(nil, next)
 	}
 	r.tail.Or(closedBit)
 	q.newest.CompareAndSwap(r, r.next.Load())
@@ -105,6 +124,7 @@ func (q *Queue[T]) front() *slot[T] {
 			break
 		}
 		q.oldest, q.taken = next, 0
+		q.read.Store(next)
 	}
 	return nil
 }

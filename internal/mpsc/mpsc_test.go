@@ -25,8 +25,8 @@ func TestQueueMatchesASlice(t *testing.T) {
 					length, ok := q.Push(v)
 					require.Equal(t, !sealed, ok)
 					if ok {
-						require.Positive(t, length)
 						want = append(want, v)
+						require.GreaterOrEqual(t, length, len(want))
 					}
 					if sealAfter--; sealAfter < 0 {
 						q.Seal()
@@ -46,6 +46,7 @@ func TestQueueMatchesASlice(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				require.Equal(t, len(want) > 0, q.Ready())
+				require.InDelta(t, len(want), q.Len(), headStride)
 				require.Equal(t, sealed && len(want) == 0, q.Drained())
 			},
 		})
