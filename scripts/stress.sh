@@ -25,7 +25,7 @@ for condition in ${*:-$known}; do
 	case $condition in
 	no-sqarray) WHORL_TEST_RING='0 0 1' "$tests" ;;
 	no-registered-fd) WHORL_TEST_RING='0 0 2' "$tests" ;;
-	no-iowait) WHORL_TEST_RING='0 0 4' "$tests" ;;
+	no-iowait) WHORL_TEST_RING='0 0 4' "$tests" -test.skip IOWait ;; # that test is of the feature itself
 	tiny-ring) WHORL_TEST_RING='8 2 0' "$tests" ;;
 	unprivileged) unprivileged "$tests" ;;
 	one-processor) GOMAXPROCS=1 "$tests" ;;
