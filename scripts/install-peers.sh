@@ -3,13 +3,13 @@
 # The harness runs its own copy of each server. The system's services are not started, but Debian enables them at boot.
 set -eu
 
-known='haproxy nginx wrk redis-server h2load nghttp curl openssl chromium gcc ip perf'
+known='haproxy nginx wrk redis-server h2load nghttp curl openssl chromium gcc ip perf strace'
 [ $# -gt 0 ] || set -- $known
 
 packages=
 for program; do
 	case $program in
-	haproxy | wrk | curl | openssl | chromium) packages="$packages $program" ;;
+	haproxy | wrk | curl | openssl | chromium | strace) packages="$packages $program" ;;
 	nginx) packages="$packages nginx-light" ;;
 	redis-server) packages="$packages redis-server redis-tools" ;;
 	h2load | nghttp) packages="$packages nghttp2-client" ;;
