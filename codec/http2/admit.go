@@ -2,6 +2,7 @@ package http2
 
 import (
 	"slices"
+	"time"
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/codec/internal/httpseam"
@@ -24,6 +25,7 @@ type admission struct {
 
 // An earlyRequest is what has come of a request that waits. Its stream's first window bounds the body.
 type earlyRequest struct {
+	since   time.Time
 	request *web.Request
 	body    *bufpool.Held
 	trailer web.Header
@@ -48,7 +50,7 @@ func (s *server) admit(st *stream) {
 		st.serve(&st.request)
 		return
 	}
-	st.early = &earlyRequest{request: st.request.Clone()}
+	st.early = &earlyRequest{since: s.now, request: st.request.Clone()}
 	s.waiting = append(s.waiting, st)
 }
 
@@ -85,6 +87,16 @@ func (s *server) withdraw(st *stream) *earlyRequest {
 	s.waiting, st.early = slices.Delete(s.waiting, i, i+1), nil
 	return early
 }
+
+// sendElsewhere ends a connection that is stuck, and has the requests that wait tried on another.
+func (s *server) sendElsewhere() {
+	for s.drain(); len(s.waiting) > 0; {
+		s.waiting[0].reset(refusedStream, nil)
+	}
+}
+
+// awaitsOrphans reports whether requests are waiting for something that no callback will announce.
+func (s *server) awaitsOrphans() bool { return len(s.waiting) > 0 && s.weight < s.maxWeight() }
 
 // adopt has a reset stream count against the limit until its handler has returned.
 func (s *server) adopt(w httpseam.Worker) {

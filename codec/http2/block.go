@@ -10,7 +10,6 @@ var (
 	errStreamNumber  = &violation{protocolError, "a new stream's number is even, or lower than an earlier one's"}
 	errStreamClosed  = &violation{streamClosed, "the client has sent more on a stream that it had ended"}
 	errContinuations = &violation{enhanceYourCalm, "a header block has too many CONTINUATION frames"}
-	errStreamLimit   = &violation{refusedStream, "too many streams are open"}
 )
 
 // A headerBlock is a HEADERS frame and its CONTINUATION frames.
@@ -108,7 +107,7 @@ func (s *server) open(b *headerBlock, list *fieldList) {
 		s.reject(b.id, errOwnParent)
 	case len(s.streams) >= s.limits.MaxStreams: // as a client may do before it has our settings
 		s.annoy(idleFrameCost)
-		s.writeReset(b.id, errStreamLimit.code)
+		s.writeReset(b.id, refusedStream)
 	default:
 		st := takeStream(s, b.id, !b.last)
 		switch malformed, refusal := st.readHead(list); {

@@ -32,6 +32,7 @@ type streamState struct {
 	replying   bool // the handler has yet to end the reply
 	started    bool // its head has been written
 	finished   bool // and so has its end
+	moot       bool // its head was its end, which the handler has yet to learn
 	closed     bool
 	remembered bool // in the server's map
 }
@@ -92,7 +93,11 @@ func (st *stream) Send(h *httpseam.Head, body *bufpool.Buf) error {
 
 func (st *stream) Start(h *httpseam.Head) error {
 	st.touch()
-	st.writeHead(h, false)
+	// A client waits for the end of a reply to HEAD, which a handler that streams may never reach.
+	st.moot = st.request.Method == http.MethodHead && !st.receiving
+	if st.writeHead(h, st.moot); st.moot {
+		st.s.wakeIn(0)
+	}
 	return st.s.err
 }
 
@@ -148,9 +153,11 @@ func (st *stream) End(trailer httpseam.Lines) error {
 }
 
 func (st *stream) writeEnd() {
-	if s := st.s; len(st.trailer) == 0 {
+	switch s := st.s; {
+	case st.moot:
+	case len(st.trailer) == 0:
 		s.frame(dataFrame, endStream, st.id, 0)
-	} else {
+	default:
 		s.writeBlock(st.id, endStream, s.encoder.appendLines(s.beginBlock(), st.trailer))
 	}
 	st.finish()
@@ -202,7 +209,9 @@ func (st *stream) reject(v *violation) {
 }
 
 func (st *stream) reset(code errorCode, cause error) {
-	st.s.writeReset(st.id, code)
+	if !st.moot {
+		st.s.writeReset(st.id, code)
+	}
 	st.close(cause)
 }
 

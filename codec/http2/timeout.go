@@ -10,7 +10,8 @@ import (
 	"github.com/whorl-engine/whorl/engine"
 )
 
-// orphanPoll is how often a request that waits for a reset stream's handler looks whether that has returned.
+// orphanPoll is how often at first a request that waits for a reset stream's handler looks whether that
+// has returned.
 const orphanPoll = 5 * time.Millisecond
 
 var (
@@ -37,8 +38,8 @@ type watch struct {
 func (s *server) setTimer() {
 	switch l := &s.limits; {
 	case s.done:
-	case len(s.waiting) > 0 && s.weight < s.maxWeight():
-		s.wakeIn(orphanPoll)
+	case s.awaitsOrphans():
+		s.wakeIn(min(max(orphanPoll, s.now.Sub(s.waiting[0].early.since)/4), drainGrace))
 	case !s.drainSince.IsZero() || s.token != nil:
 		s.wakeIn(drainGrace)
 	case len(s.streams) > 0 || !s.headSince.IsZero() || !s.c.Writable():
@@ -82,8 +83,15 @@ func (s *server) check() {
 		s.stopAdmitting()
 	}
 	for _, st := range s.streams {
+		if st.moot {
+			st.close(nil)
+			continue
+		}
 		st.checkBody()
 		st.checkWindow()
+	}
+	if s.awaitsOrphans() && s.isOver(s.waiting[0].early.since, s.limits.SendTimeout) {
+		s.sendElsewhere()
 	}
 	if !s.headSince.IsZero() && s.c.Paused() { // the silence is not the client's
 		s.headSince = s.now
@@ -145,10 +153,7 @@ func (st *stream) checkWindow() {
 		return
 	}
 	if st.reset(cancel, errSendTimeout); s.now.Sub(s.moved) >= s.limits.SendTimeout {
-		s.drain()
-		for len(s.waiting) > 0 {
-			s.waiting[0].reset(refusedStream, nil)
-		}
+		s.sendElsewhere()
 	}
 }
 
