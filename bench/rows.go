@@ -72,7 +72,7 @@ var rows = slices.Concat([]row{
 		ours: example("proxy"), peers: of(haproxy), others: of(ioCopy)},
 	{name: "proxy-bulk", about: "relayed", load: load.Spec{Conns: 16, Size: 256 << 10}, relay: true, target: 1,
 		ours: example("proxy"), peers: of(ioCopy), others: of(haproxy)},
-}, httpRows, stdhttpRows, websocketRows, kvRows, latencyRows)
+}, httpRows, stdhttpRows, http2Rows, websocketRows, kvRows, latencyRows)
 
 func tasksRow(producers int) row {
 	flags := []string{"-producers", fmt.Sprint(producers)}

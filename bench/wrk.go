@@ -141,6 +141,10 @@ func (w wrk) check(ctx context.Context, addr string, request, want []byte) error
 	if err != nil {
 		return err
 	}
+	return checkReply(reply, want)
+}
+
+func checkReply(reply *http.Response, want []byte) error {
 	body, err := io.ReadAll(reply.Body)
 	if err == nil && (reply.StatusCode != http.StatusOK || !bytes.Equal(body, want) || reply.Header.Get("Date") == "") {
 		err = fmt.Errorf("%w: status %d, header %v, %d bytes of body", load.ErrWrongBytes, reply.StatusCode, reply.Header, len(body))

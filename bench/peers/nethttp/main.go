@@ -2,6 +2,7 @@
 package main
 
 import (
+	"flag"
 	"net"
 	"net/http"
 
@@ -10,9 +11,13 @@ import (
 )
 
 func main() {
+	h2 := flag.Bool("h2", false, "serve HTTP/2 in place of HTTP/1.1")
 	_, addr := peer.Flags()
 	listener, err := net.Listen("tcp", addr)
 	peer.Check(err)
 	peer.Ready(listener.Addr().String())
-	peer.Check(http.Serve(listener, site.Mux()))
+	server := &http.Server{Handler: site.Mux(), Protocols: new(http.Protocols)}
+	server.Protocols.SetUnencryptedHTTP2(*h2)
+	server.Protocols.SetHTTP1(!*h2)
+	peer.Check(server.Serve(listener))
 }
