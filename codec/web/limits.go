@@ -26,7 +26,7 @@ type Limits struct {
 	// is 30 seconds.
 	BodyTimeout time.Duration
 	// SendTimeout is how long a client may take nothing of a backlog before its connection is reset.
-	// The default is 30 seconds.
+	// That is checked at this interval, so the reset may take twice as long. The default is 30 seconds.
 	SendTimeout time.Duration
 	// IdleTimeout is how long a connection is kept between requests. The default is 75 seconds.
 	IdleTimeout time.Duration
