@@ -184,7 +184,7 @@ func TestStdHTTPServesChi(t *testing.T) {
 		})
 		router.Get("/page", func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "text/html")
-			io.WriteString(w, page)
+			_, _ = io.WriteString(w, page)
 		})
 		router.Post("/upload", func(w http.ResponseWriter, r *http.Request) {
 			if _, err := io.ReadAll(r.Body); err != nil {
@@ -221,11 +221,11 @@ func TestStdHTTPServesAReverseProxy(t *testing.T) {
 		mux.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
 			w.Header().Set("Trailer", "Client")
-			w.Write(body)
+			_, _ = w.Write(body)
 			w.Header().Set("Client", r.Header.Get("X-Forwarded-For"))
 		})
 		mux.HandleFunc("/broken", func(w http.ResponseWriter, _ *http.Request) {
-			w.Write(make([]byte, 100_000))
+			_, _ = w.Write(make([]byte, 100_000))
 			panic(http.ErrAbortHandler)
 		})
 		mux.Handle("/socket", echoSocket())

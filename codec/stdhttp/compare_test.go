@@ -139,7 +139,7 @@ func set(name string, values ...string) step {
 	return func(w http.ResponseWriter) { w.Header()[name] = values }
 }
 func status(code int) step        { return func(w http.ResponseWriter) { w.WriteHeader(code) } }
-func text(s string) step          { return func(w http.ResponseWriter) { io.WriteString(w, s) } }
+func text(s string) step          { return func(w http.ResponseWriter) { _, _ = io.WriteString(w, s) } }
 func panics(value any) step       { return func(http.ResponseWriter) { panic(value) } }
 func flush(w http.ResponseWriter) { w.(http.Flusher).Flush() }
 
@@ -188,7 +188,7 @@ func comparisons(t *testing.T) []comparison {
 			name: "a form", method: "POST", body: form, header: http.Header{"Content-Type": {"multipart/form-data; boundary=b"}},
 			handler: func(w http.ResponseWriter, r *http.Request) {
 				if f, _, err := r.FormFile("f"); assert.NoError(t, err) {
-					io.Copy(w, f)
+					_, _ = io.Copy(w, f)
 				}
 			},
 		},
@@ -232,13 +232,13 @@ func comparisons(t *testing.T) []comparison {
 		{name: "the controller", handler: func(w http.ResponseWriter, _ *http.Request) {
 			c, later := http.NewResponseController(w), time.Now().Add(time.Hour)
 			fmt.Fprint(w, c.SetReadDeadline(later), c.SetWriteDeadline(later), c.EnableFullDuplex(), c.Flush())
-			c.SetWriteDeadline(time.Time{})
+			_ = c.SetWriteDeadline(time.Time{})
 		}},
 
 		{name: "a file", handler: serveFile},
 		{name: "a file's head", handler: serveFile, method: "HEAD"},
 		{name: "a range", handler: serveFile, header: http.Header{"Range": {"bytes=1000-500000"}}},
-		{name: "a copied file", handler: does(withFile(func(w http.ResponseWriter, f *os.File) { io.Copy(w, f) }))},
+		{name: "a copied file", handler: does(withFile(func(w http.ResponseWriter, f *os.File) { _, _ = io.Copy(w, f) }))},
 		{name: "a file in parts", handler: does(text("\x89PN"), withFile(func(w http.ResponseWriter, f *os.File) {
 			n, err := io.CopyN(w, f, 200_000)
 			fmt.Fprint(w, n, err)
@@ -246,7 +246,7 @@ func comparisons(t *testing.T) []comparison {
 			fmt.Fprint(w, n, err)
 		}))},
 		{name: "a copied reader", handler: func(w http.ResponseWriter, _ *http.Request) {
-			io.Copy(w, struct{ io.Reader }{bytes.NewBufferString(page + large)})
+			_, _ = io.Copy(w, struct{ io.Reader }{bytes.NewBufferString(page + large)})
 		}},
 
 		{name: "broken by a panic", handler: does(text("a"), panics("oops"))},

@@ -59,7 +59,7 @@ func (w *wire) wantBody(want string) {
 
 func TestAnUnreadBodyIsNotTheNextRequest(t *testing.T) {
 	everywhere(t, version1, func(t *testing.T, bed *testbed.Bed, p protocol) {
-		s := serve(t, bed, p, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.URL.Path) }))
+		s := serve(t, bed, p, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))
 		body := strings.Repeat(get("/smuggled"), 2000)
 		client := s.dial(post(len(body), body) + get("/next"))
 		client.wantBody("/")
@@ -231,7 +231,7 @@ func TestWhatAHandlerLeavesBehindCannotReachALaterRequest(t *testing.T) {
 			_, err = old.r.Body.Read(make([]byte, 1))
 			assert.ErrorIs(t, err, http.ErrBodyReadAfterClose)
 			old.r.Body.Close()
-			io.Copy(w, r.Body)
+			_, _ = io.Copy(w, r.Body)
 		}))
 		for range 20 {
 			assert.Empty(t, readAll(t, s.open(http.MethodPost, "/first", strings.NewReader("first")).Body))
@@ -239,6 +239,30 @@ func TestWhatAHandlerLeavesBehindCannotReachALaterRequest(t *testing.T) {
 			assert.Equal(t, http.StatusOK, reply.StatusCode)
 			assert.Equal(t, "second", readAll(t, reply.Body))
 		}
+	})
+}
+
+func TestRequestsThatShareMemoryInTurnDoNotMix(t *testing.T) {
+	everywhere(t, protocols, func(t *testing.T, bed *testbed.Bed, p protocol) {
+		s := serve(t, bed, p, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Path", r.URL.Path)
+			if r.Method == http.MethodPost { // a reader that the handler leaves behind
+				go func() { _, _ = io.Copy(io.Discard, r.Body) }()
+			}
+			fmt.Fprint(w, r.URL.RawQuery)
+		}))
+		assert.Equal(t, "first", s.get("/?first"))
+		var clients sync.WaitGroup
+		for client := range 8 {
+			clients.Go(func() {
+				for i := range 25 {
+					mark, method := fmt.Sprint(client, "-", i), []string{http.MethodPut, http.MethodPost}[i%2]
+					reply := s.open(method, "/"+mark+"?"+mark, strings.NewReader(mark))
+					assert.Equal(t, "/"+mark+mark, reply.Header.Get("Path")+readAll(t, reply.Body))
+				}
+			})
+		}
+		clients.Wait()
 	})
 }
 

@@ -91,7 +91,7 @@ func serveByNetHTTP(t *testing.T, p protocol, h http.Handler) *site {
 	}()
 	t.Cleanup(func() {
 		_ = server.Close()
-		<-stopped
+		require.ErrorIs(t, <-stopped, http.ErrServerClosed)
 	})
 	return newSite(t, p, listener.Addr())
 }

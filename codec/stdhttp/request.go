@@ -72,7 +72,7 @@ func appendCanonical(out, name []byte) []byte {
 
 // plainPathBytes stand for themselves in a path, and package url never escapes them.
 var plainPathBytes = func() (set httpseam.ByteSet) {
-	for c := range len(set) {
+	for c := range set {
 		path := "/" + string([]byte{byte(c)})
 		set[c] = (&url.URL{Path: path}).EscapedPath() == path
 	}

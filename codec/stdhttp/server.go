@@ -62,7 +62,7 @@ type logWriter struct{ to *log.Logger }
 
 func (w logWriter) Write(line []byte) (int, error) { return len(line), w.to.Output(1, string(line)) }
 
-// SetKeepAlivesEnabled, with false, has each connection close after its next reply.
+// SetKeepAlivesEnabled with false has each connection close after its next reply.
 func (s *Server) SetKeepAlivesEnabled(v bool) { s.noKeepAlive.Store(!v) }
 
 // Shutdown is [http.Server.Shutdown]: it stops accepting, closes the idle connections, and waits for

@@ -145,7 +145,7 @@ func TestTheServerInAContextCanBeginAShutdown(t *testing.T) {
 func hijackingEcho(w http.ResponseWriter) {
 	if conn, stream, err := w.(http.Hijacker).Hijack(); err == nil {
 		defer conn.Close()
-		io.Copy(conn, stream)
+		_, _ = io.Copy(conn, stream)
 	}
 }
 

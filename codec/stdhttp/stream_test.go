@@ -88,7 +88,7 @@ func TestBodiesStreamInBothDirectionsAtOnce(t *testing.T) {
 			assert.NoError(t, http.NewResponseController(w).EnableFullDuplex())
 			flush(w)
 			for lines := bufio.NewScanner(r.Body); lines.Scan(); flush(w) {
-				io.WriteString(w, strings.ToUpper(lines.Text()))
+				_, _ = io.WriteString(w, strings.ToUpper(lines.Text()))
 			}
 		})
 		body, upload := io.Pipe()
@@ -128,10 +128,10 @@ func TestACopyOfAKnownLengthIsNotHeldBack(t *testing.T) {
 		defer feed.Close()
 		s := start(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "2000")
-			io.Copy(w, source)
+			_, _ = io.Copy(w, source)
 		})
 		half := strings.Repeat("a", 1000)
-		go io.WriteString(feed, half)
+		go func() { _, _ = io.WriteString(feed, half) }()
 		assert.Equal(t, half, readN(t, s.open(http.MethodGet, "/", nil).Body, len(half)))
 	})
 }
@@ -176,7 +176,7 @@ func TestDeadlinesEndCallsThatWait(t *testing.T) {
 		}))
 		body, upload := io.Pipe()
 		defer upload.Close()
-		go io.WriteString(upload, "some")
+		go func() { _, _ = io.WriteString(upload, "some") }()
 		assert.Equal(t, http.StatusRequestTimeout, s.open(http.MethodPost, "/", body).StatusCode)
 		assert.ErrorIs(t, testbed.Receive(t, failed), os.ErrDeadlineExceeded)
 
@@ -242,7 +242,7 @@ func TestHijack(t *testing.T) {
 					go func() { // the connection outlives its handler
 						defer conn.Close()
 						<-r.Context().Done()
-						io.CopyN(conn, stream, int64(len("earlylate")))
+						_, _ = io.CopyN(conn, stream, int64(len("earlylate")))
 					}()
 				})
 				client := s.dial(c.request)
