@@ -70,14 +70,15 @@ func datagrams(s *session) error {
 		}
 	}
 	owed, buffer := map[string]int{}, make([]byte, 64<<10)
-	for deadline := time.Now().Add(sessionTimeout); len(missing) > 0; {
+	// Retries are few at a time, or they would swamp the link that lost the first.
+	for deadline, count := time.Now().Add(sessionTimeout), len(missing); len(missing) > 0; count = min(len(missing), 3) {
 		if s.server.stopping.Load() {
 			return nil
 		} else if time.Now().After(deadline) {
 			return fmt.Errorf("%d datagrams never come back", len(missing))
 		}
 		_ = s.conn.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
-		for _, message := range missing {
+		for _, message := range missing[:count] {
 			owed[message]++
 			if _, err := io.WriteString(s.conn, message); err != nil {
 				return err
@@ -207,15 +208,16 @@ func startTLS(s *session) error {
 
 // askProcess is the client of examples/restart, whose every answer is its process ID.
 func askProcess(s *session) error {
-	replies, asked := bufio.NewReader(s.conn), time.Now()
+	replies := bufio.NewReader(s.conn)
 	_, err := io.WriteString(s.conn, "who\n")
+	prompt := time.Since(s.began) < 400*time.Millisecond && !s.run.lossy // a lost packet comes late
 	var answer string
 	if err == nil {
 		answer, err = replies.ReadString('\n')
 	}
 	if err != nil {
 		// A handover loses nobody who speaks within half a second. SIGTERM closes the socket for good.
-		if !s.server.stopping.Load() && time.Since(asked) < 400*time.Millisecond {
+		if prompt && !s.server.stopping.Load() {
 			return fmt.Errorf("%w: the first request: %w", errUnfinished, err)
 		}
 		return err

@@ -19,7 +19,7 @@ import (
 const (
 	linkMTU   = 1280
 	linkDelay = 5 * time.Millisecond // each way
-	linkQueue = 256                  // packets under way, past which they are lost
+	linkQueue = 1024                 // packets under way, past which they are lost
 	// One packet in so many is lost, and one in so many is overtaken.
 	linkLoss, linkReorder = 100, 200
 

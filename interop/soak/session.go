@@ -44,6 +44,7 @@ type session struct {
 	*rand.Rand
 	run    *run
 	server *server
+	began  time.Time
 	wire   *wire
 	conn   stream // the wire, or TLS over it
 }
@@ -54,7 +55,7 @@ type stream interface {
 }
 
 func runSession(r *run, to *server, seed uint64) error {
-	s := &session{Rand: rand.New(rand.NewPCG(seed, 0)), run: r, server: to}
+	s := &session{Rand: rand.New(rand.NewPCG(seed, 0)), run: r, server: to, began: time.Now()}
 	handovers := to.handovers.Load()
 	if err := s.dial(); err != nil || s.wire == nil {
 		return err
