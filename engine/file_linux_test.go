@@ -18,11 +18,11 @@ func diskReads(t *testing.T, l *engine.Loop) (loop, process int64) {
 	read := func() (int64, error) {
 		var usage unix.Rusage
 		err := unix.Getrusage(unix.RUSAGE_THREAD, &usage)
-		return usage.Inblock * 512, err
+		return int64(usage.Inblock) * 512, err
 	}
 	var all unix.Rusage
 	require.NoError(t, unix.Getrusage(unix.RUSAGE_SELF, &all))
-	return testbed.Await(t, engine.Submit(l, read)), all.Inblock * 512
+	return testbed.Await(t, engine.Submit(l, read)), int64(all.Inblock) * 512
 }
 
 func TestFileThatIsNotCachedIsReadOffTheLoop(t *testing.T) {

@@ -25,7 +25,8 @@ func anyBed(t *testing.T) *testbed.Bed { return testbed.New(t, engine.Auto, "tcp
 
 func TestExecuteHoldsItsCallerAtAMillionTasks(t *testing.T) {
 	l := oneLoop(anyBed(t))
-	release := occupy(t, l)
+	release := sync.OnceFunc(occupy(t, l))
+	defer release()
 	var queued, ran atomic.Int64
 	count := func() { ran.Add(1) }
 	produced := inBackground(func() (err error) {
