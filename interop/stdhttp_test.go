@@ -272,7 +272,7 @@ func TestStdHTTPServesAFileServer(t *testing.T) {
 }
 
 func TestStdHTTPServesEvents(t *testing.T) {
-	eachService(t, func(t *testing.T, start func(http.Handler) service) {
+	eachService(t, func(_ *testing.T, start func(http.Handler) service) {
 		events, left := make(chan string), make(chan struct{})
 		start(sendEvents(events, left)).wantEvents("/", events, left)
 	})
