@@ -78,8 +78,9 @@ type (
 	}
 
 	// A FlushHandler holds output back until a flush, which comes at the end of each turn that saw
-	// a write. It then writes what it has and calls [Context.Flush] with p, which may be nil. It
-	// must do that in the end even if the channel closes first, so that p fails.
+	// a write, or before the handler is removed. It then writes what it has and calls [Context.Flush]
+	// with p, which may be nil. It must do that in the end even if the channel closes first, so that
+	// p fails.
 	FlushHandler interface {
 		OnFlush(c *Context, p *Promise) error
 	}

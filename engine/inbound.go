@@ -16,6 +16,9 @@ func (c *Context) FireRead(msg any) {
 	}
 	next := c.next
 	if next == nil || next.reader == nil || c.state&removed|next.state&(busy|fresh) != 0 || c.ch.is(closing|dead) {
+		if c.state&removed != 0 {
+			c.ch.noteRead() // what a handler leaves behind can come at any time
+		}
 		c.ch.readAt(c.after(hookRead), msg)
 		return
 	}

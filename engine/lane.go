@@ -20,6 +20,7 @@ type lane struct {
 	results mailbox
 
 	// The loop's own.
+	standIn  *Context // keeps the lane's place, from its removal until it is empty
 	waiting  fifo.Queue[letter]
 	bytes    int                // of those and the batch
 	withheld fifo.Queue[letter] // results that wait for the backlog to drain
@@ -48,9 +49,12 @@ func (n *lane) OnAdd(c *Context) error {
 }
 
 func (n *lane) OnRead(c *Context, msg any) error {
-	if n.occupied || n.worker.takes(msg) {
+	switch {
+	case c == n.c && (n.occupied || n.worker.takes(msg)):
 		n.add(letterRead, Hold(msg))
-	} else {
+	case n.occupied:
+		n.add(letterPass, Hold(msg))
+	default:
 		c.FireRead(msg)
 	}
 	return nil
@@ -70,15 +74,30 @@ func (n *lane) OnError(_ *Context, err error) error { return err }
 // delays reports whether f has been put in the lane. Bad input comes after the messages before it,
 // and so must the answer to it.
 func (n *lane) delays(f *fault) bool {
-	behindWork := n.occupied && f.source != n.c && IsBadInput(f.err)
+	behindWork := n.occupied && f.source != n.place() && IsBadInput(f.err)
 	if behindWork {
 		n.add(letterEvent, Held{Msg: f})
 	}
 	return behindWork
 }
 
-// OnRemove keeps new input from overtaking the messages that are still in the lane.
 func (n *lane) OnRemove(*Context) { n.advance() }
+
+// keepPlace sees to it that nothing overtakes what is still in a lane that has been removed. Its pause
+// stops the socket, but not events, or what handlers in front of it have yet to pass on.
+func (n *lane) keepPlace() {
+	p := &n.c.ch.pipeline
+	switch needed := n.occupied && n.c.state&removed != 0 && !p.ch.is(dead); {
+	case needed && n.standIn == nil:
+		n.standIn = &Context{ch: p.ch, reader: n, handler: n, name: describe(n) + " (removed)", hooks: hookRead | hookEvent | hookError}
+		p.link(n.standIn, p.pastStreamer(prevWith(n.c.prev, ^hooks(0))))
+	case !needed && n.standIn != nil && n.standIn.state&removed == 0:
+		p.unlink(n.standIn)
+	}
+}
+
+// place returns where the lane's results start from.
+func (n *lane) place() *Context { return cmp.Or(n.standIn, n.c) }
 
 func (n *lane) add(kind letterKind, msg Held) {
 	n.waiting.Push(letter{kind: kind, msg: msg})
@@ -100,6 +119,7 @@ func (n *lane) advance() {
 	follow(&n.occupied, n.bytes > 0, ch.addTokens)
 	full := n.bytes >= laneLimit || n.pausing && n.bytes > laneLimit/2
 	follow(&n.pausing, full || n.occupied && n.c.state&removed != 0, ch.addHandlerPause)
+	n.keepPlace()
 }
 
 // follow sets a flag, and keeps a count of such flags up to date.
@@ -137,7 +157,7 @@ func (n *lane) mayStep() bool {
 		p := new(Promise)
 		p.home = ch.loop()
 		p.OnDone(func(struct{}, error) { n.goOn() })
-		_ = ch.flushLazily(n.c.prev, p) // p gets the error
+		_ = ch.flushLazily(n.place().prev, p) // p gets the error
 	}
 	return false
 }
@@ -167,7 +187,7 @@ func (n *lane) open(result *letter) {
 }
 
 func (n *lane) carryOut(result *letter) {
-	c, ch := n.c, n.c.ch
+	c, ch := n.place(), n.c.ch
 	ch.loop().callback++
 	switch result.kind {
 	case letterRead:
@@ -186,7 +206,7 @@ func (n *lane) carryOut(result *letter) {
 }
 
 func (n *lane) passOn(event any) {
-	switch c := n.c; event := event.(type) {
+	switch c := n.place(); event := event.(type) {
 	case marker:
 		close(event)
 		c.ch.loop().handedOff = true
@@ -207,7 +227,7 @@ func (n *lane) batchDone(err error) {
 	if isPanic(err) {
 		n.c.ch.fail(err, "handler", describe(n))
 	} else {
-		n.c.raise(err)
+		n.place().raise(err)
 	}
 	n.working = false
 	n.advance()

@@ -28,6 +28,7 @@ const (
 
 	// Only offloaded work sends these.
 	letterRead
+	letterPass // a message that only waits its turn
 	letterEvent
 	letterDone // msg.Msg is the error that ended the batch, if any
 )

@@ -115,8 +115,12 @@ func (n *leftovers) Release() {
 func (n *lane) workOn(item *letter) error {
 	msg := item.msg
 	item.msg, item.cost = Held{}, msg.cost()
-	if item.kind == letterEvent || !n.worker.takes(msg.Msg) {
-		n.send(letter{kind: item.kind, msg: msg})
+	switch {
+	case item.kind == letterEvent:
+		n.send(letter{kind: letterEvent, msg: msg})
+		return nil
+	case item.kind == letterPass || !n.worker.takes(msg.Msg):
+		n.send(letter{kind: letterRead, msg: msg})
 		return nil
 	}
 	defer msg.Release()

@@ -54,7 +54,7 @@ func (p *Pipeline) AddAfter(name string, handlers ...Handler) error {
 // Replace puts handlers in the place of the named one. Input that the old one still passes on, such
 // as a decoder's unread bytes, goes to them. Its output does not.
 func (p *Pipeline) Replace(name string, handlers ...Handler) error {
-	c := p.Get(name)
+	c := p.flushed(name)
 	if c == nil {
 		return p.refuse(p.missing(name))
 	}
@@ -63,13 +63,24 @@ func (p *Pipeline) Replace(name string, handlers ...Handler) error {
 
 // Remove takes the named handler out. Its context goes on working, from where it was.
 func (p *Pipeline) Remove(name string) error {
-	c := p.Get(name)
+	c := p.flushed(name)
 	if c == nil {
 		return p.missing(name)
 	}
 	p.unlink(c)
 	c.retire()
 	return nil
+}
+
+// flushed is Get for a handler that is about to leave, and would miss the flush that it is due. It could
+// not make up for that in OnRemove, where a write first takes in the later ones of other goroutines.
+func (p *Pipeline) flushed(name string) *Context {
+	c := p.Get(name)
+	if c == nil || c.hooks&hookFlush == 0 || !p.ch.is(pendingFlush) || p.ch.outbound > 0 {
+		return c
+	}
+	_ = p.ch.flushLazily(c, nil) // a failure has aborted the channel
+	return p.Get(name)
 }
 
 // Get returns the place of the handler whose [Context.Name] is name, or nil.
@@ -186,13 +197,16 @@ func (p *Pipeline) insert(after *Context, handlers []Handler, old *Context) erro
 	if old != nil {
 		p.unlink(old)
 	}
-	after = p.pastStreamer(after)
+	after, heardBatches := p.pastStreamer(after), p.ch.hooks&hookReadDone != 0
 	for _, c := range added {
 		p.link(c, after)
 		after = c
 	}
 	if old != nil && len(added) > 0 {
 		old.next, old.state = after, old.state|replaced
+	}
+	if !heardBatches && p.isReading() {
+		p.ch.noteRead()
 	}
 	for _, c := range added {
 		c.once(hookAdd)
@@ -206,6 +220,16 @@ func (p *Pipeline) insert(after *Context, handlers []Handler, old *Context) erro
 		old.retire()
 	}
 	return nil
+}
+
+// isReading reports whether a batch of input may be under way.
+func (p *Pipeline) isReading() bool {
+	for c := nextWith(p.first, hookRead); c != nil && p.ch.is(opened); c = nextWith(c.next, hookRead) {
+		if c.state&busy != 0 {
+			return p.ch.lastInput != 0
+		}
+	}
+	return false
 }
 
 // clashes reports whether name would be taken, with the given handlers added and old removed.
