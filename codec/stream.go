@@ -41,6 +41,7 @@ type Stream struct {
 
 	stopped bool // by an error or the end of the input
 	ending  bool // InputClosed waits behind the tail
+	ended   bool // and has been passed on
 	need    int  // Decode waits for this many unread bytes
 	tail    *bufpool.Held
 	decoder Decoder
@@ -71,6 +72,15 @@ func (s *Stream) Buffered() int {
 // Report passes on an error from which the format can recover, for Decode to skip the bad bytes and
 // return nil. Decoding goes on only if a handler deals with the error.
 func (s *Stream) Report(c *engine.Context, err error) { c.FireError(engine.BadInput(err)) }
+
+// EndInput passes [engine.InputClosed] on now, for a format that can end before its stream does. The
+// handlers get only the one.
+func (s *Stream) EndInput(c *engine.Context) {
+	if !s.ended {
+		s.ended = true
+		c.FireEvent(engine.InputClosed{})
+	}
+}
 
 // OnRead implements [engine.ReadHandler].
 func (s *Stream) OnRead(c *engine.Context, msg any) error {
@@ -195,7 +205,7 @@ func (s *Stream) OnResume(c *engine.Context) error {
 		if err := s.finish(c); err != nil {
 			c.FireError(s.fail(err))
 		}
-		c.FireEvent(engine.InputClosed{})
+		s.EndInput(c)
 	}
 	return nil
 }
@@ -239,6 +249,6 @@ func (s *Stream) OnRemove(c *engine.Context) {
 	}
 	if s.ending {
 		s.ending = false
-		c.FireEvent(engine.InputClosed{})
+		s.EndInput(c)
 	}
 }

@@ -74,7 +74,7 @@ func (s *server) waitOrRefuse(c *engine.Context, need int, err error) error {
 	}
 	s.refusal, _ = errors.AsType[*inputError](err)
 	c.Report(err)
-	c.FireEvent(engine.InputClosed{})
+	s.EndInput(c)
 	return nil
 }
 
@@ -160,14 +160,6 @@ func (s *server) Finish(c *engine.Context, rest *bufpool.Buf) error {
 	}
 	rest.Discard(rest.Len())
 	return nil
-}
-
-// OnEvent implements [engine.EventHandler].
-func (s *server) OnEvent(c *engine.Context, event any) error {
-	if _, ended := event.(engine.InputClosed); ended && s.refusal != nil {
-		return nil // the handlers have had one
-	}
-	return s.Stream.OnEvent(c, event)
 }
 
 // OnEnd implements [engine.EndHandler].

@@ -75,7 +75,7 @@ func (w *conn) endInput(c *engine.Context, ended Ended) {
 	w.state |= inputEnded
 	w.partial.reset()
 	c.FireEvent(ended)
-	c.FireEvent(engine.InputClosed{})
+	w.EndInput(c)
 	w.closeIfDone(c)
 }
 
