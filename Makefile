@@ -1,7 +1,7 @@
 # The map of these targets is in CONTRIBUTING.md.
 export CGO_ENABLED ?= 0
 
-.PHONY: run test race test-modules stress fuzz lint vet bench profile soak
+.PHONY: run simulate test race test-modules stress fuzz lint vet bench profile soak
 
 run:
 	go run ./examples/echo $(ARGS)
@@ -10,6 +10,11 @@ run:
 test:
 	go test -tags whorldebug ./...
 	go test -run Alloc ./...
+
+# Random programs under random seeds, for TIME in all. WHORL_SEED=n in the environment replays one.
+simulate: TIME ?= 1m
+simulate:
+	go test -tags whorldebug -count=1 -timeout 0 -v -run Programs ./internal/simulation $(ARGS) -simulate $(TIME)
 
 race:
 	CGO_ENABLED=1 go test -race ./...

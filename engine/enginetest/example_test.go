@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/codec/frame"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/engine/enginetest"
 )
@@ -41,4 +42,26 @@ func ExampleChannel_Advance() {
 	// Output:
 	// false
 	// true the session has expired
+}
+
+func ExampleSimulate() {
+	shout := engine.Offload(nil, func(w *engine.Work, line *bufpool.Buf) error { return w.Write(bytes.ToUpper(line.Bytes())) })
+	ask := engine.OnOpen(func(c *engine.Context) error { return errors.Join(c.Write("one"), c.Write("two"), c.CloseWrite()) })
+
+	outcomes := map[string]int{}
+	enginetest.Simulate(nil, 50, func(s *enginetest.Simulation) { // a test passes its t
+		var replies []string
+		collect := engine.OnRead(func(_ *engine.Context, line *bufpool.Buf) error {
+			replies = append(replies, line.String())
+			return nil
+		})
+		s.Connect(
+			func(client *engine.Pipeline) { client.AddLast(frame.New(frame.Lines{}), ask, collect) },
+			func(server *engine.Pipeline) { server.AddLast(frame.New(frame.Lines{}), shout) },
+		)
+		s.Run()
+		outcomes[fmt.Sprint(replies)]++
+	})
+	fmt.Println(outcomes)
+	// Output: map[[ONE TWO]:50]
 }

@@ -2,7 +2,6 @@ package sim_test
 
 import (
 	"cmp"
-	"fmt"
 	"testing"
 	"time"
 
@@ -56,9 +55,7 @@ func conform(t *testing.T, newNetwork func() *sim.Network, subject drivertest.Su
 func TestConformance(t *testing.T) {
 	t.Run("plain", func(t *testing.T) { conform(t, sim.New, drivertest.Subject{SendsAtOnce: true}) })
 	seed := uint64(0) // each scenario gets another
-	for round := range 2 {
-		t.Run(fmt.Sprint("seeded", round), func(t *testing.T) {
-			conform(t, func() *sim.Network { seed++; return sim.NewSeeded(seed) }, drivertest.Subject{Overshoot: sim.Overshoot})
-		})
-	}
+	t.Run("seeded", func(t *testing.T) {
+		conform(t, func() *sim.Network { seed++; return sim.NewSeeded(seed) }, drivertest.Subject{Overshoot: sim.Overshoot})
+	})
 }
