@@ -156,7 +156,13 @@ func TestPongsForAPeerThatDoesNotRead(t *testing.T) {
 
 func TestEmptyFragmentsAreBounded(t *testing.T) {
 	s := start(t, server, echo)
-	s.Feed(masked(frame{1, "a"}) + strings.Repeat(masked(frame{}), maxEmptyFragments))
+	const last = 100 // all of them would take seconds in a checked build
+	s.send(frame{1, "a"})
+	s.Do(func(tail *engine.Context) {
+		w, _ := engine.Find[*conn](tail.Pipeline())
+		w.partial.empties += maxEmptyFragments - last
+	})
+	s.Feed(strings.Repeat(masked(frame{}), last))
 	s.want()
 	s.send(frame{})
 	s.wantFailure(PolicyViolation)
