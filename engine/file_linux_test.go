@@ -18,11 +18,11 @@ func diskReads(t *testing.T, l *engine.Loop) (loop, process int64) {
 	read := func() (int64, error) {
 		var usage unix.Rusage
 		err := unix.Getrusage(unix.RUSAGE_THREAD, &usage)
-		return int64(usage.Inblock) * 512, err
+		return int64(usage.Inblock) * 512, err //nolint:unconvert // it has 32 bits on some systems
 	}
 	var all unix.Rusage
 	require.NoError(t, unix.Getrusage(unix.RUSAGE_SELF, &all))
-	return testbed.Await(t, engine.Submit(l, read)), int64(all.Inblock) * 512
+	return testbed.Await(t, engine.Submit(l, read)), int64(all.Inblock) * 512 //nolint:unconvert // it has 32 bits on some systems
 }
 
 func TestFileThatIsNotCachedIsReadOffTheLoop(t *testing.T) {
