@@ -21,6 +21,7 @@ type SocketOptions struct {
 	// Nagle turns TCP_NODELAY off. The loop batches writes anyway.
 	Nagle bool
 	// KeepAlive is as in package net. To turn it off, leave Enable false and set Idle to -1.
+	// Its times may be up to 32,767 seconds, and its count up to 127.
 	KeepAlive net.KeepAliveConfig
 	// SendBuffer and ReceiveBuffer fix the kernel's buffers, which by default it tunes itself.
 	SendBuffer, ReceiveBuffer int
