@@ -71,3 +71,25 @@ func TestAHeldPieceStaysOnItsAccount(t *testing.T) {
 	h.Release()
 	require.Zero(t, a.Bytes())
 }
+
+// A queue that never empties moves its parts to the front now and then, on a shared piece or a packed one.
+func TestCompositeThatNeverEmptiesKeepsItsBytesAndItsCount(t *testing.T) {
+	const shared, packed = 16 << 10, 7
+	h := filled(nil, 64<<10)
+	defer h.Release()
+	for depth := 2; depth <= 9; depth++ {
+		var c Composite
+		var v View
+		sizes := [2]int{shared, packed}
+		for i := range 100 {
+			c.Append(v.Of(&h.Buf, i, i+sizes[i%2]))
+			if oldest := i - depth; oldest >= 0 {
+				got := make([]byte, sizes[oldest%2])
+				_, _ = c.Read(got)
+				requireBytes(t, noise[oldest:][:len(got)], got)
+				require.Equal(t, 64<<10+(depth+i%2)/2*firstPackSize, c.Footprint())
+			}
+		}
+		c.Reset()
+	}
+}

@@ -55,9 +55,12 @@ func TestBudgetAbortsOnlyTheLargestStalledChannels(t *testing.T) {
 
 func TestBudgetSparesAChannelThatMakesProgress(t *testing.T) {
 	testbed.Kernel(t, func(t *testing.T, b *testbed.Bed) {
-		const steps, step, grace = 16, 256 * kiB, 300 * time.Millisecond
+		const steps, step, grace = 20, 256 * kiB, 300 * time.Millisecond
 		g := b.Group(engine.Config{Budget: 256 * kiB}.WithBudgetGrace(grace))
-		conn, _ := openStalled(b, g, engine.Limits{}, steps*step)
+		conn, c := b.Open(g, narrowWire(engine.Limits{}))
+		whole := bufpool.Wrap(wireNoise()[:steps*step], nil) // one block, so no memory is freed until the end
+		require.NoError(t, testbed.On(t, c, func() error { return c.Write(&whole.Buf) }))
+		whole.Release()
 		testbed.Until(t, "the budget is spent", g.PastBudget)
 		for i := range steps {
 			time.Sleep(grace / 12)

@@ -292,3 +292,20 @@ func TestTokensHoldNeitherCloseNorReset(t *testing.T) {
 		assert.ErrorIs(t, causeOfClose(t, c), syscall.ECONNRESET)
 	})
 }
+
+// The channel has never seen its input, which would turn an early close into a reset.
+func TestCloseOfAPausedChannelWaitsForItsInputToStop(t *testing.T) {
+	const quietPeriod = 100 * time.Millisecond
+	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
+		g, start := b.Group(engine.Config{}), time.Now()
+		conn, c := b.Open(g, nil, engine.OnOpen(func(c *engine.Context) error {
+			c.PauseRead()
+			return nil
+		}))
+		putWire(t, conn, []byte("unread"))
+		require.NoError(t, testbed.On(t, c, c.Close))
+		wantWireEOF(t, conn)
+		require.NoError(t, causeOfClose(t, c))
+		assert.GreaterOrEqual(t, time.Since(start), quietPeriod)
+	})
+}

@@ -340,3 +340,32 @@ func TestBadInputWaitsBehindOffloadedWork(t *testing.T) {
 		d.replies.wantText(t, "ab-ERR")
 	})
 }
+
+func TestBuffersThatWaitBehindTheBacklogAreReleased(t *testing.T) {
+	const pieces, replySize = 4, 512 * kiB
+	testbed.Backends(t, func(t *testing.T, b *testbed.Bed) {
+		entered, loopIsBusy, passed := make(chan struct{}), make(chan struct{}), make(chan struct{})
+		g := b.Group(engine.Config{})
+		conn, c := b.Open(g, narrowWire(engine.Limits{}),
+			engine.Offload(nil, func(w *engine.Work, in *bufpool.Buf) (err error) {
+				defer close(passed)
+				close(entered)
+				<-loopIsBusy // so that the loop gets them all at once, and the first reply holds the rest back
+				for i := 0; i < pieces && err == nil; i++ {
+					err = w.FireRead(in)
+				}
+				return err
+			}),
+			engine.OnRead(func(c *engine.Context, _ *bufpool.Buf) error { return c.WriteBytes(wireNoise()[:replySize]) }))
+		putWire(t, conn, []byte("x"))
+		testbed.Receive(t, entered)
+		release := occupy(t, c.Channel().Loop())
+		close(loopIsBusy)
+		testbed.Receive(t, passed)
+		release()
+		for range pieces {
+			wantWire(t, conn, wireNoise()[:replySize])
+		}
+		testbed.Until(t, "nothing is held", func() bool { return g.Used() == 0 })
+	})
+}

@@ -398,3 +398,23 @@ func TestBadJoins(t *testing.T) {
 		}
 	})
 }
+
+// A handler in front may pass on its last bytes and the end together, though the relay has paused.
+func TestEOFWaitsBehindWhatTheTargetHadNoRoomFor(t *testing.T) {
+	const piece = 256 << 10
+	flushAtEnd := engine.OnEvent(func(c *engine.Context, end engine.InputClosed) error {
+		var view bufpool.View
+		defer view.Clear()
+		c.FireRead(view.OfBytes(up[:piece]))
+		c.FireRead(view.OfBytes(up[piece : 2*piece]))
+		c.FireEvent(end)
+		return nil
+	})
+	eachProxy(t, func(t *testing.T, p *proxy) {
+		client, target, _ := p.connect(p.listen(flushAtEnd, p.starter(nil)))
+		pass(t, client, target, []byte("joined"), false)
+		require.NoError(t, client.CloseWrite())
+		want(t, target, up[:2*piece])
+		wantEnd(t, target, nil)
+	})
+}
