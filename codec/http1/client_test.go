@@ -118,7 +118,7 @@ func TestRequestsAreEncoded(t *testing.T) {
 		&http1.Request{Method: "POST", Host: "h", Length: -1}, "ab", "", &http1.End{Trailer: fields("T", "v")},
 	))
 	assert.Equal(t, head("GET", "/", "A: b\r\n")+post("/", "")+post("/", "ab")+post("/", "ab")+
-		chunkedHead("/")+"2\r\nab\r\n0\r\nT: v\r\n\r\n", c.Written())
+		chunkedHead+"2\r\nab\r\n0\r\nT: v\r\n\r\n", c.Written())
 }
 
 func TestInvalidRequestsAreRefused(t *testing.T) {

@@ -120,7 +120,7 @@ func (d *diverted) Write(p []byte) (int, error) {
 // Each offloaded request pauses the input behind it, and its reply resumes that.
 func TestPausesBetweenRequestsThatComeInPieces(t *testing.T) {
 	const rounds = 20
-	requests := post("/off", "one") + chunkedHead("/") + "3;e\r\ntwo\r\n0\r\nT: v\r\n\r\n"
+	requests := post("/off", "one") + chunkedHead + "3;e\r\ntwo\r\n0\r\nT: v\r\n\r\n"
 	onSockets(t, web.Route(web.Routes{"/": echo, "/off": web.Offload(echo)}), func(t *testing.T, s *site) {
 		for _, piece := range []int{1, 61, 1 << 16} {
 			p := s.over(&narrow{Conn: s.Dial(s.listener), piece: piece})

@@ -50,7 +50,7 @@ func postHead(target string, length int) string {
 
 func post(target, body string) string { return postHead(target, len(body)) + body }
 
-func chunkedHead(target string) string { return head("POST", target, "Transfer-Encoding: chunked\r\n") }
+var chunkedHead = head("POST", "/", "Transfer-Encoding: chunked\r\n")
 
 func reply(body string) string {
 	return "HTTP/1.1 200 OK\r\nContent-Length: " + strconv.Itoa(len(body)) + "\r\n\r\n" + body

@@ -24,6 +24,9 @@ var goodRequests = map[string]string{
 	head("PUT", "/", "transfer-encoding:\tChunked\r\n") + "1;a=\"b\"\r\na\r\n0A \r\n0123456789\r\n0\r\nT: v\r\n\r\n": `PUT h /  HTTP/1.1 [{Host h} {transfer-encoding Chunked}] "a0123456789" [{T v}]`,
 }
 
+// lastChunk completes a bad request, so that what follows it is not refused in its place.
+const lastChunk = "0\r\n\r\n"
+
 var badRequests = map[string]int{
 	"\x16\x03\x01":                        400,
 	" GET / HTTP/1.1\r\n":                 400,
@@ -56,31 +59,31 @@ var badRequests = map[string]int{
 	head("GET", "/", strings.Repeat("A: b\r\n", 4)):        431,
 	head("GET", "/", "A: "+strings.Repeat("b", 81)+"\r\n"): 431,
 
-	head("PUT", "/", "Content-Length: +1\r\n"):                              400,
-	head("PUT", "/", "Content-Length:\r\n"):                                 400,
-	head("PUT", "/", "Content-Length: 1, 1\r\n"):                            400,
-	head("PUT", "/", "Content-Length: 9223372036854775808\r\n"):             400,
-	head("PUT", "/", "Content-Length: 1\r\nContent-Length: 2\r\n"):          400,
-	head("PUT", "/", "Content-Length: 0\r\nTransfer-Encoding: chunked\r\n"): 400,
-	head("PUT", "/", "Transfer-Encoding: chunked, gzip\r\n"):                400,
-	head("PUT", "/", "Transfer-Encoding: identity\r\n"):                     400,
-	head("PUT", "/", "Transfer-Encoding:\r\n"):                              400,
-	head("PUT", "/", strings.Repeat("Transfer-Encoding: chunked\r\n", 2)):   400,
-	head("PUT", "/", "Transfer-Encoding: gzip, chunked\r\n"):                501,
-	head("CONNECT", "h:1", "Content-Length: 1\r\n"):                         400,
-	"PUT / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n":                  400,
+	head("PUT", "/", "Content-Length: +1\r\n"):                                          400,
+	head("PUT", "/", "Content-Length:\r\n"):                                             400,
+	head("PUT", "/", "Content-Length: 1, 1\r\n"):                                        400,
+	head("PUT", "/", "Content-Length: 9223372036854775808\r\n"):                         400,
+	head("PUT", "/", "Content-Length: 1\r\nContent-Length: 2\r\n"):                      400,
+	head("PUT", "/", "Content-Length: 0\r\nTransfer-Encoding: chunked\r\n") + lastChunk: 400,
+	head("PUT", "/", "Transfer-Encoding: chunked, gzip\r\n") + lastChunk:                400,
+	head("PUT", "/", "Transfer-Encoding: identity\r\n") + lastChunk:                     400,
+	head("PUT", "/", "Transfer-Encoding:\r\n") + lastChunk:                              400,
+	head("PUT", "/", strings.Repeat("Transfer-Encoding: chunked\r\n", 2)) + lastChunk:   400,
+	head("PUT", "/", "Transfer-Encoding: gzip, chunked\r\n"):                            501,
+	head("CONNECT", "h:1", "Content-Length: 1\r\n"):                                     400,
+	"PUT / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n" + lastChunk:                  400,
 
-	chunkedHead("/") + "\r\n":                                  400,
-	chunkedHead("/") + "0x1\r\n":                               400,
-	chunkedHead("/") + "-1\r\n":                                400,
-	chunkedHead("/") + "1\na\r\n":                              400,
-	chunkedHead("/") + "1;a\rb\r\n":                            400,
-	chunkedHead("/") + "1\r\nab\r\n":                           400,
-	chunkedHead("/") + "1\r\na\n0\r\n\r\n":                     400,
-	chunkedHead("/") + "8000000000000000\r\n":                  400,
-	chunkedHead("/") + "0\r\nT v\r\n\r\n":                      400,
-	chunkedHead("/") + "1;" + strings.Repeat("e", 22):          413,
-	chunkedHead("/") + "0\r\n" + strings.Repeat("T: v\r\n", 5): 431,
+	chunkedHead + "\r\n":                                  400,
+	chunkedHead + "0x1\r\n":                               400,
+	chunkedHead + "-1\r\n":                                400,
+	chunkedHead + "1\na\r\n" + lastChunk:                  400,
+	chunkedHead + "1;a\rb\r\na\r\n" + lastChunk:           400,
+	chunkedHead + "1\r\nab\r\n" + lastChunk:               400,
+	chunkedHead + "1\r\na\n0\r\n\r\n":                     400,
+	chunkedHead + "8000000000000000\r\n":                  400,
+	chunkedHead + "0\r\nT v\r\n\r\n":                      400,
+	chunkedHead + "1;" + strings.Repeat("e", 22):          413,
+	chunkedHead + "0\r\n" + strings.Repeat("T: v\r\n", 5): 431,
 }
 
 // outcome returns all that a server sends for pieces and then the end of the input.
@@ -129,7 +132,7 @@ func TestRequestsAtTheLimitsAreServed(t *testing.T) {
 		get("/" + strings.Repeat("a", 32)),
 		head("GET", "/", strings.Repeat("A: b\r\n", 3)),
 		head("GET", "/", "A: "+strings.Repeat("b", 80)+"\r\n"),
-		chunkedHead("/") + "0;" + strings.Repeat("e", 20) + "\r\n\r\n",
+		chunkedHead + "0;" + strings.Repeat("e", 20) + "\r\n\r\n",
 	} {
 		assert.Equal(t, []int{200}, statuses(outcome(t, []string{request})), "%q", request)
 	}
@@ -137,12 +140,12 @@ func TestRequestsAtTheLimitsAreServed(t *testing.T) {
 
 func TestABodyOfExtensionsIsRefused(t *testing.T) {
 	chunk := func(extension int) string { return "1;" + strings.Repeat("e", extension) + "\r\nx\r\n" }
-	assert.Equal(t, []int{413}, statuses(serve(t, describe, nil).ask(chunkedHead("/")+strings.Repeat(chunk(1000), 10))))
-	assert.Equal(t, []int{200}, statuses(serve(t, describe, nil).ask(chunkedHead("/")+strings.Repeat(chunk(100), 500)+"0\r\n\r\n")))
+	assert.Equal(t, []int{413}, statuses(serve(t, describe, nil).ask(chunkedHead+strings.Repeat(chunk(1000), 10))))
+	assert.Equal(t, []int{200}, statuses(serve(t, describe, nil).ask(chunkedHead+strings.Repeat(chunk(100), 500)+"0\r\n\r\n")))
 }
 
 func TestARequestThatIsCutShortGets400(t *testing.T) {
-	request := chunkedHead("/") + "1\r\na\r\n0\r\n\r\n"
+	request := chunkedHead + "1\r\na\r\n0\r\n\r\n"
 	for n := 1; n < len(request); n++ {
 		assert.Equal(t, []int{400}, statuses(outcome(t, []string{request[:n]})), "%q", request[:n])
 	}
@@ -155,6 +158,8 @@ func FuzzServer(f *testing.F) {
 	for request := range badRequests {
 		f.Add(request, uint8(7))
 	}
+	f.Add("GET  ", uint8(1))
+	f.Add("HEAD /", uint8(1))
 	f.Fuzz(func(t *testing.T, input string, size uint8) {
 		require.Equal(t, outcome(t, []string{input}), outcome(t, cut(input, size)))
 	})

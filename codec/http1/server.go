@@ -160,12 +160,14 @@ func (s *server) serve(in *bufpool.Buf) error {
 
 // Finish implements [codec.Finisher].
 func (s *server) Finish(c *engine.Context, rest *bufpool.Buf) error {
-	if s.done {
-		return nil
+	if x := s.x; x != nil && x.section.searched > 0 && rest.Len() > 0 {
+		x.section.searched = 0 // its last line has not been checked, and the refusal must not depend on how it came
+		_ = s.Decode(c, rest)
 	}
 	x, partial := s.x, rest.Len() > 0
 	rest.Discard(rest.Len())
 	switch {
+	case s.done:
 	case x != nil && x.body.state != noBody, partial && (x == nil || !x.replying):
 		s.refuse(errTruncated)
 	case x != nil && x.open != nil:

@@ -34,6 +34,7 @@ func TestPersistence(t *testing.T) {
 	}{
 		{empty, get("/"), ok + "Content-Length: 0\r\n\r\n", false},
 		{empty, head("GET", "/", "Connection: x, CLOSE\r\n") + get("/"), ok + "Connection: close\r\nContent-Length: 0\r\n\r\n", true},
+		{empty, head("GET", "/", "Connection: close\r\nConnection: x\r\n") + get("/"), ok + "Connection: close\r\nContent-Length: 0\r\n\r\n", true},
 		{closer, get("/") + get("/"), ok + "Connection: close\r\nContent-Length: 0\r\n\r\n", true},
 		{empty, "GET / HTTP/1.0\r\n\r\n", ok + "Connection: close\r\nContent-Length: 0\r\n\r\n", true},
 		{empty, keep, ok + "Connection: keep-alive\r\nContent-Length: 0\r\n\r\n", false},
@@ -81,7 +82,7 @@ func TestAnUnreadBodyIsDiscardedUpToALimit(t *testing.T) {
 	assert.True(t, c.OutputEnded())
 
 	c = serve(t, hello, nil)
-	assert.Equal(t, helloReply, c.ask(chunkedHead("/")+"100000\r\n", strings.Repeat("x", 300<<10)))
+	assert.Equal(t, helloReply, c.ask(chunkedHead+"100000\r\n", strings.Repeat("x", 300<<10)))
 	assert.True(t, c.OutputEnded())
 }
 

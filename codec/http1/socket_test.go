@@ -90,7 +90,7 @@ func TestAnOversizedUploadReadsItsRefusal(t *testing.T) {
 	body := make([]byte, 16<<20)
 	onSockets(t, web.Gather(256<<10, hello), func(_ *testing.T, s *site) {
 		for range 3 {
-			for _, start := range []string{postHead("/", len(body)), chunkedHead("/") + "1000000\r\n"} {
+			for _, start := range []string{postHead("/", len(body)), chunkedHead + "1000000\r\n"} {
 				p := s.dial()
 				p.sendBeside([]byte(start), body)
 				p.expect("POST", 413)
