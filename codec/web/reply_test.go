@@ -216,9 +216,9 @@ func TestABlockedWriterLearnsThatTheClientLeft(t *testing.T) {
 
 func TestDetachOutlivesTheHandler(t *testing.T) {
 	bothWays(t, func(t *testing.T, place func(web.Handler) web.Handler) {
-		a := ask(t, web.Gather(9, place(func(w *web.Reply, r *web.Request) error {
+		a := ask(t, web.Gather(9, place(func(w *web.Reply, _ *web.Request) error {
 			_, _ = w.WriteString("before ")
-			w, r = w.Detach()
+			w, r := w.Detach()
 			r.Channel().Loop().Schedule(0, func() {
 				_, _ = fmt.Fprintf(w, "%s %s %s", r.Path, r.Header.Get("content-length"), r.Body)
 				assert.NoError(t, w.End())
