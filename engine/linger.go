@@ -21,6 +21,8 @@ type closer struct {
 	interval  time.Duration
 	deadline  time.Duration
 	delivered int64
+	progress  time.Duration // when that last grew, or the close began
+	patience  time.Duration // see Context.ExtendLinger
 }
 
 // continueEnding takes the steps that wait for the output to be sent.
@@ -62,13 +64,22 @@ func (ch *Channel) mayLetGo() bool {
 		return true
 	}
 	quiet := ch.is(inputEnded) || ch.lastInput == 0 || ch.loop().now-ch.lastInput >= quietPeriod
-	return quiet && ch.port.driver.Unacknowledged(ch.id) == 0
+	return quiet && !ch.awaitsPeer() && ch.port.driver.Unacknowledged(ch.id) == 0
+}
+
+func (ch *Channel) awaitsPeer() bool {
+	if ch.extra == nil || ch.extra.closer.patience <= 0 || ch.is(inputEnded) {
+		return false
+	}
+	w := &ch.extra.closer
+	return w.timer == nil || ch.loop().now-max(w.progress, ch.lastInput) < w.patience
 }
 
 func (ch *Channel) watchClose() {
 	if w := &ch.extras().closer; w.timer == nil {
 		l := ch.loop()
 		w.timer, w.deadline = &Timer{loop: l, f: ch.checkClose}, ch.closeDeadline(l.group.clock())
+		w.progress = l.now
 		ch.hurryCloseCheck()
 	}
 }
@@ -88,7 +99,7 @@ func (ch *Channel) hurryCloseCheck() {
 func (ch *Channel) checkClose() {
 	w, now := &ch.extra.closer, ch.loop().now
 	if delivered := ch.delivered(); delivered > w.delivered {
-		w.delivered, w.deadline = delivered, ch.closeDeadline(now)
+		w.delivered, w.progress, w.deadline = delivered, now, ch.closeDeadline(now)
 	}
 	switch ch.continueEnding(); {
 	case ch.is(dead):

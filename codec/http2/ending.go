@@ -12,6 +12,8 @@ const (
 	drainPing = "draining"
 	// drainGrace is how long a shutdown waits for the answer to that, and so for requests on their way.
 	drainGrace = time.Second
+	// readingGrace is how long a client may take over the replies that are in its socket at a close.
+	readingGrace = 5 * time.Second
 )
 
 type ending struct {
@@ -19,6 +21,7 @@ type ending struct {
 	drainSince time.Time     // zero unless the second GOAWAY is still to be sent
 	lastServed uint32        // as that has said, and the highest number until then
 	token      *engine.Token // keeps the connection for replies after the end of the input
+	dataSent   int64
 }
 
 // drain is the first step of an orderly end (RFC 9113, section 6.8). The client is told to open no
@@ -76,7 +79,16 @@ func (s *server) closeIfFinished() {
 func (s *server) close() {
 	s.flush()
 	s.stop(nil)
+	if s.mayBeReading() {
+		s.c.ExtendLinger(readingGrace)
+	}
 	_ = s.c.Close()
+}
+
+// mayBeReading reports whether the client could be part way through a reply. It would then still send
+// WINDOW_UPDATE, and give up the rest if a closed socket answered that with a reset.
+func (s *server) mayBeReading() bool {
+	return s.dataSent > maxFrameSize && (s.now.Sub(s.moved) < readingGrace || s.c.Delivered() < s.dataSent)
 }
 
 // fail answers a connection error.

@@ -115,6 +115,7 @@ func (st *stream) dataFrame(n int, flags flags) []byte {
 	st.window -= int64(n)
 	s.window -= int64(n)
 	s.moved = s.now
+	s.dataSent += int64(n)
 	s.forgive()
 	return s.frame(dataFrame, flags, st.id, n)
 }

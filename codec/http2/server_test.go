@@ -246,6 +246,35 @@ func TestShutdownDoesNotWaitForASilentClient(t *testing.T) {
 	}
 }
 
+func TestShutdownWaitsAWhileForAClientThatMayStillBeReading(t *testing.T) {
+	shutDown := func(path string, age time.Duration) *client {
+		c := connect(t, site, nil)
+		c.ask(c.get(1, path))
+		c.Advance(age)
+		c.Shutdown()
+		c.Advance(drainGrace)
+		c.ask()
+		require.True(t, c.OutputEnded())
+		return c
+	}
+	assert.True(t, shutDown("/", 0).Closed(), "a short reply is read in one go")
+	assert.True(t, shutDown("/50000", readingGrace).Closed(), "an old one has been read")
+
+	c := shutDown("/50000", 0)
+	for range 2 {
+		c.Advance(readingGrace - time.Second)
+		require.False(t, c.Closed(), "its window update would meet a reset")
+		c.Feed(windowUpdate(0, maxFrameSize))
+	}
+	c.Advance(readingGrace + time.Second)
+	assert.True(t, c.Closed())
+	assert.NoError(t, c.Err())
+
+	c = shutDown("/50000", 0)
+	c.EndInput()
+	assert.True(t, c.Closed(), "a client that hangs up is not waited for")
+}
+
 func TestConnectionCloseInAReplyEndsTheConnectionInOrder(t *testing.T) {
 	c := connect(t, func(w *web.Reply, r *web.Request) error {
 		w.SetHeader("Connection", "close")
