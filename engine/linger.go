@@ -30,7 +30,8 @@ func (ch *Channel) continueEnding() {
 	if !ch.is(outputEnding) || ch.is(dead) {
 		return
 	}
-	if !ch.is(closing|pendingEOF) && ch.is(inputEnded) && ch.extras().tokens == 0 {
+	// During a pause a decoder may have input left, if a lane in front of it has passed the EOF on.
+	if !ch.is(closing|pendingEOF) && ch.is(inputEnded) && ch.inputFlows() && ch.extras().tokens == 0 {
 		ch.end(Close) // both directions are over
 	}
 	switch {

@@ -2,10 +2,12 @@ package engine_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/codec/frame"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/engine/enginetest"
 )
@@ -37,6 +39,28 @@ func TestNothingOvertakesALaneThatWasRemoved(t *testing.T) {
 			assert.Equal(t, []any{"first, worked on", "event", "second", "third"}, seen)
 		})
 	}
+}
+
+func TestAHalfClosedChannelWaitsForWhatAPausedDecoderHas(t *testing.T) {
+	enginetest.Simulate(t, 20, func(s *enginetest.Simulation) {
+		var lines []string
+		s.Connect(func(p *engine.Pipeline) {
+			p.AddLast(engine.OnOpen(func(c *engine.Context) error { _ = c.Write("a\nb\nc\n"); return c.Close() }))
+		}, func(p *engine.Pipeline) {
+			p.AddLast(
+				engine.OnOpen((*engine.Context).CloseWrite),
+				engine.Offload(nil, func(w *engine.Work, b *bufpool.Buf) error { return w.FireRead(b) }),
+				frame.NewDecoder(frame.Lines{}),
+				engine.OnRead(func(c *engine.Context, line *bufpool.Buf) error {
+					lines = append(lines, line.String())
+					c.PauseRead()
+					c.Schedule(time.Second, c.ResumeRead)
+					return nil
+				}))
+		})
+		s.Run()
+		assert.Equal(t, []string{"a", "b", "c"}, lines)
+	})
 }
 
 func passOnward[T any](c *engine.Context, msg T) error {
