@@ -145,6 +145,7 @@ func (p *party) OnEvent(c *engine.Context, event any) error {
 	}
 	c.FireEvent(event)
 	p.maybeAct()
+	p.tryToFinish()
 	return nil
 }
 
@@ -191,7 +192,7 @@ func (p *party) maybeActFor(odds int) {
 func (p *party) tryToFinish() {
 	asked, _ := p.said.count()
 	_, answered := p.peer.said.count()
-	if !p.finishing || p.done || p.flood > 0 && !p.endedIt || p.awaitsAnswers && answered < asked {
+	if !p.finishing || p.done || p.flood > 0 && !p.endedIt || p.awaitsAnswers && !p.sawEOF && answered < asked {
 		return
 	}
 	if p.done = true; (!p.sawEOF || p.token != nil) && !p.isMute() {

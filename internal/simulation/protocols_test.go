@@ -133,7 +133,7 @@ func webSocket(r *run) *protocol {
 	config := websocket.Config{Compression: r.oneIn(3), CloseTimeout: 20 * time.Second}
 	return &protocol{
 		install: func(p *party, pipeline *engine.Pipeline) {
-			if p.isServer {
+			if r.mayOutstayLinger = r.mayOutstayLinger || p.tls; p.isServer {
 				pipeline.AddLast(http1.Server(websocket.Handler(p.join, &config), nil))
 			} else {
 				websocket.Client("ws://localhost/", p.join, &websocket.DialConfig{Config: config})(pipeline)

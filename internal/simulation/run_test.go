@@ -2,12 +2,14 @@ package simulation_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,8 +34,10 @@ type run struct {
 	file *os.File // has the noise
 	// Polite programs end only by CloseWrite or on EOF, and write only while they should. So unless the
 	// network is disrupted, nothing may fail.
-	polite           bool
-	excused          bool // a program has done something that may fail its channel
+	polite  bool
+	excused bool // a program has done something that may fail its channel
+	// A WebSocket ends before its TLS does, so a late close_notify can find the socket closed.
+	mayOutstayLinger bool
 	clients, servers *engine.Group
 	groups           []*engine.Group
 	channels         []*engine.Channel
@@ -111,7 +115,9 @@ func (r *run) check(ok bool, format string, args ...any) {
 func (r *run) flawless() bool { return r.polite && !r.excused && !r.Disrupted() }
 
 func (r *run) mustNotFail(what string, err error) {
-	r.t.Helper()
+	if r.t.Helper(); r.mayOutstayLinger && errors.Is(err, syscall.ECONNRESET) {
+		r.excused = true
+	}
 	r.check(err == nil || !r.flawless(), "%s has failed for no reason: %v", what, err)
 }
 

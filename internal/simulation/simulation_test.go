@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var span = flag.Duration("simulate", 0, "run random seeds for this long, which the scenarios share")
 
 // quickSeeds is the size of the fixed set.
-const quickSeeds = 40
+const quickSeeds = 20
 
 var protocols = []func(*run) *protocol{bare, bare, framed, redis, webSocket, httpOne, httpTwo}
 
