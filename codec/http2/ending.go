@@ -42,11 +42,6 @@ func (s *server) stopAdmitting() {
 	}
 	s.drainSince, s.lastServed = time.Time{}, s.lastID
 	s.writeGoAway(s.lastID, noError, "")
-	for _, st := range s.streams {
-		if st.finished {
-			st.closeIfOver()
-		}
-	}
 }
 
 // Finish implements [codec.Finisher]. The requests that are complete are still answered.

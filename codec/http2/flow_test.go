@@ -86,22 +86,20 @@ func TestTheWindowOpensAsTheHandlerConsumes(t *testing.T) {
 
 func TestBodiesThatNobodyReadsHoldUpNoOther(t *testing.T) {
 	c := connect(t, site, nil)
-	window, id := connectionWindow, uint32(1)
-	send := func(frames string, n int) (got []string) {
+	window, id := 2*returnedWindow, uint32(1) // as much of it as the server may use up
+	send := func(frames string, n int) {
 		window -= n
 		require.GreaterOrEqual(t, window, 0)
-		got = c.ask(frames)
-		for _, line := range got {
+		for _, line := range c.ask(frames) {
 			var more int
 			_, _ = fmt.Sscanf(line, "WINDOW 0 by %d", &more)
 			window += more
 		}
-		return got
 	}
 	send(c.post(id, "/never")+upload(id, defaultWindow), defaultWindow)
 	for range 150 {
 		id += 4
-		assert.Contains(t, send(c.post(id-2, "/")+upload(id-2, defaultWindow), defaultWindow), fmt.Sprint("RESET ", id-2, " code 0"))
+		send(c.post(id-2, "/")+upload(id-2, defaultWindow), defaultWindow)
 		send(c.post(id, "/describe")+upload(id, defaultWindow)+reset(id), defaultWindow)
 	}
 	id += 2

@@ -11,7 +11,8 @@ import (
 const (
 	// connectionWindow is given back as bytes come, not as they are read, so a stream that nobody reads
 	// cannot hold up the others. It is the streams' windows that bound memory.
-	connectionWindow = 16 << 20
+	connectionWindow = 1 << 30
+	returnedWindow   = 4 << 20 // at a time
 	// A stream keeps the default window until its handler asks for the body. It then gets its share of
 	// sharedWindow, up to widestWindow.
 	sharedWindow = 4 << 20
@@ -39,7 +40,7 @@ func (s *server) onData(f *frame, in *bufpool.Buf) error {
 	if err != nil {
 		return err
 	}
-	if s.unreturned += len(f.payload); s.unreturned >= connectionWindow/4 {
+	if s.unreturned += len(f.payload); s.unreturned >= returnedWindow {
 		s.writeWindowUpdate(0, s.unreturned)
 		s.unreturned = 0
 	}
@@ -65,7 +66,7 @@ func (s *server) onData(f *frame, in *bufpool.Buf) error {
 
 func (st *stream) receive(piece *bufpool.Buf, last bool, trailer web.Header) {
 	if n := int64(piece.Len()); st.left >= 0 {
-		if n > st.left || last && n < st.left {
+		if n > st.left || last && n < st.left && !st.finished { // a client that has its reply may stop short
 			st.reject(errBadLength)
 			return
 		}
@@ -77,8 +78,8 @@ func (st *stream) receive(piece *bufpool.Buf, last bool, trailer web.Header) {
 		st.early.keep(st.s.c, piece, trailer)
 	case st.open != nil:
 		st.open.Body(piece, last, trailer)
-	case st.finished:
-		st.closeIfOver()
+	case st.finished && last:
+		st.close(nil)
 	}
 }
 
@@ -112,13 +113,13 @@ func (st *stream) grant() {
 	}
 }
 
-// closeIfOver follows the end of the reply. What remains of a short body is read and checked, and
-// the client is asked to keep a long one.
-func (st *stream) closeIfOver() {
-	switch {
-	case !st.receiving:
-		st.close(nil)
-	case st.expecting || st.left > int64(st.granted) || st.left < 0 && st.granted < defaultWindow/2 || st.s.draining:
-		st.reset(noError, nil)
+// discardBody lets the client send the rest of a body whose reply has ended, for a short time. It could
+// be asked to stop at once, but some versions of curl then throw the reply away. They also stop
+// reading, so the window has to open now or never.
+func (st *stream) discardBody() {
+	if st.left < 0 || st.left >= int64(st.granted) {
+		st.s.writeWindowUpdate(st.id, connectionWindow-st.granted)
+		st.granted = connectionWindow
 	}
+	st.s.wakeIn(discardTime)
 }

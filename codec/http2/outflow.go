@@ -29,7 +29,7 @@ type outflow struct {
 type backlog struct {
 	window   int64
 	queued   int64
-	moved    time.Time // when the queue began, or last got shorter
+	moved    time.Time // when the queue began or last got shorter, or the reply finished
 	weight   int
 	isReady  bool
 	bodiless bool

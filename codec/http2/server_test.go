@@ -29,7 +29,7 @@ func TestInputMayBeCutAnywhere(t *testing.T) {
 	for pieces := range enginetest.Splits(conversation()) {
 		c := dial(t, site, nil)
 		c.Feed(pieces...)
-		c.want(c.ask(), "SETTINGS", "WINDOW 0 by 16711681", "SETTINGS", "WINDOW 1 by 983041", "PING",
+		c.want(c.ask(), "SETTINGS", "WINDOW 0 by 1073676289", "SETTINGS", "WINDOW 1 by 983041", "PING",
 			"HEADERS 1 :status=200 content-length=61", "DATA 1 of 61 END")
 		require.Equal(t, "POST h /a b q [{cookie a=1; b=2; c=3} {x y}] onetwo [{sum 7}]", string(c.bodies[1]))
 		c.Finish()
@@ -211,16 +211,26 @@ func TestAReplyToHEADEndsWithItsHead(t *testing.T) {
 func TestContinueComesOnlyIfTheBodyIsWanted(t *testing.T) {
 	c := connect(t, site, nil)
 	c.want(c.ask(c.post(1, "/echo", "expect", "100-continue", "content-length", "1")), "HEADERS 1 :status=100")
-	c.want(c.ask(c.post(3, "/", "expect", "100-continue")), append(helloReply(3), "RESET 3 code 0")...)
+	c.want(c.ask(c.post(3, "/", "expect", "100-continue", "content-length", "1")), helloReply(3)...)
+}
+
+func TestABodyIsDiscardedForAWhileAfterItsReply(t *testing.T) {
+	c := connect(t, site, nil)
+	c.want(c.ask(c.post(1, "/")), append(helloReply(1), "WINDOW 1 by 1073676289")...)
+	c.want(c.ask(c.post(3, "/", "content-length", "9"), data(3, endStream, "short")), helloReply(3)...)
+	c.Advance(discardTime - time.Millisecond)
+	c.want(c.ask(upload(1, 100_000)))
+	c.Advance(time.Millisecond)
+	c.want(c.ask(upload(1, 100_000)), "RESET 1 code 0")
 }
 
 func TestShutdownTakesTwoSteps(t *testing.T) {
 	c := connect(t, site, nil)
-	c.ask(c.post(1, "/echo"), c.post(3, "/"))
+	c.ask(c.post(1, "/echo"))
 	c.Shutdown()
 	c.want(c.ask(), drainStart...)
 	c.wantServed(5)
-	c.want(c.ask(drainAnswer), "GOAWAY 5 code 0", "RESET 3 code 0")
+	c.want(c.ask(drainAnswer), "GOAWAY 5 code 0")
 	c.want(c.ask(c.post(7, "/"), data(7, endStream, "too late")))
 	require.False(t, c.Closed())
 	c.want(c.ask(data(1, endStream, "x")), "HEADERS 1 :status=200 content-length=1", "DATA 1 of 1 END")
@@ -335,7 +345,8 @@ func TestTimeouts(t *testing.T) {
 		c.ask(c.post(1, "/describe"), c.post(3, "/describe", "te", "trailers"), c.post(5, "/echo"), data(5, 0, "x"), c.post(7, "/never"))
 		c.Advance(time.Second)
 		c.ask(data(1, 0, "x"))
-		c.want(after(c, limits.BodyTimeout), "HEADERS 1 :status=408 content-length=31", "DATA 1 of 31 END", "RESET 1 code 0")
+		c.want(after(c, limits.BodyTimeout), "HEADERS 1 :status=408 content-length=31", "DATA 1 of 31 END", "WINDOW 1 by 1072693249")
+		c.want(after(c, discardTime), "RESET 1 code 0")
 		c.want(after(c, time.Hour))
 	})
 	t.Run("window", func(t *testing.T) {

@@ -165,9 +165,13 @@ func (st *stream) writeEnd() {
 
 // finish follows the frame that ends the reply.
 func (st *stream) finish() {
-	st.open, st.replying, st.finished, st.heard = nil, false, true, st.s.now
+	st.open, st.replying, st.finished, st.moved = nil, false, true, st.s.now
+	if !st.receiving {
+		st.close(nil)
+		return
+	}
 	st.s.unweigh(st)
-	st.closeIfOver()
+	st.discardBody()
 }
 
 // ended is the last that a handler's call does, since the stream may be reused after it.

@@ -14,6 +14,9 @@ import (
 // has returned.
 const orphanPoll = 5 * time.Millisecond
 
+// discardTime is how long a body is read on after its reply, before the client is asked to keep the rest.
+const discardTime = time.Second
+
 var (
 	errHeadTimeout = &violation{enhanceYourCalm, "the preface or a request's head took too long"}
 	errBodyTimeout = &web.StatusError{Status: http.StatusRequestTimeout, Message: "the request's body has stalled"}
@@ -83,12 +86,15 @@ func (s *server) check() {
 		s.stopAdmitting()
 	}
 	for _, st := range s.streams {
-		if st.moot {
+		switch {
+		case st.moot:
 			st.close(nil)
-			continue
+		case !st.finished:
+			st.checkBody()
+			st.checkWindow()
+		case s.isOver(st.moved, discardTime):
+			st.reset(noError, nil)
 		}
-		st.checkBody()
-		st.checkWindow()
 	}
 	if s.awaitsOrphans() && s.isOver(s.waiting[0].early.since, s.limits.SendTimeout) {
 		s.sendElsewhere()
@@ -126,15 +132,8 @@ func (st *stream) checkBody() {
 		st.heard = s.now
 	}
 	conversation := st.left < 0 && (st.started || st.takesTrailers)
-	awaited := st.finished || st.takesBody() && !conversation
-	if !awaited || !s.isOver(st.heard, s.limits.BodyTimeout) {
-		return
-	}
-	if !st.finished {
+	if st.takesBody() && !conversation && s.isOver(st.heard, s.limits.BodyTimeout) {
 		st.refuse(errBodyTimeout)
-	}
-	if st.finished && !st.closed {
-		st.reset(noError, nil)
 	}
 }
 
