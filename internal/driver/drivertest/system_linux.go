@@ -23,6 +23,7 @@ func (s Subject) systemScenarios(t Transport) []scenario {
 	all := []scenario{
 		echoForPackageNet, churn, dataAndEOFInOneWakeUp, sendsThatTakeTheReset, acceptAtTheDescriptorLimit, failedAttachCloses,
 		sendFile, sendFileToAResetPeer, resetInTheMiddleOfSendFile, unreadableFileFails, relayThroughPipes, pipeWithBytesIsNotReused,
+		sendAndCloseBeforeTheFirstPoll, closeWhileADuplicateIsOpen,
 	}
 	if t.Network == "unix" {
 		return append(all, passedDescriptorsStallNothing)
@@ -129,6 +130,12 @@ func sendsThatTakeTheReset(r *rig) {
 
 // A read stops at the urgent mark, and what follows it brings no further wake-up.
 func urgentDataStallsNothing(r *rig) {
+	// At the mark, a pending signal makes the kernel answer EAGAIN though there is data. That stalls
+	// package net too, until more comes. So the runtime's preemption signal is kept away.
+	preemption, usual := unix.Sigset_t{}, unix.Sigset_t{}
+	preemption.Val[0] = 1 << (unix.SIGURG - 1)
+	require.NoError(r, unix.PthreadSigmask(unix.SIG_BLOCK, &preemption, &usual))
+	defer func() { require.NoError(r, unix.PthreadSigmask(unix.SIG_SETMASK, &usual, nil)) }()
 	for _, mode := range []driver.Mode{driver.On, driver.Splice} {
 		for _, warmUp := range []int{1, 40_000} {
 			e, peer := r.withPeer()
