@@ -89,7 +89,8 @@ func (n *lane) keepPlace() {
 	p := &n.c.ch.pipeline
 	switch needed := n.occupied && n.c.state&removed != 0 && !p.ch.is(dead); {
 	case needed && n.standIn == nil:
-		n.standIn = &Context{ch: p.ch, reader: n, handler: n, name: describe(n) + " (removed)", hooks: hookRead | hookEvent | hookError}
+		n.standIn = &Context{ch: p.ch, reader: n, handler: n, name: describe(n) + " (removed)"}
+		n.standIn.hooks, n.standIn.told = hookRead|hookEvent|hookError|hookRemove, hookAdd // so that a close empties it
 		p.link(n.standIn, p.pastStreamer(prevWith(n.c.prev, ^hooks(0))))
 	case !needed && n.standIn != nil && n.standIn.state&removed == 0:
 		p.unlink(n.standIn)

@@ -41,6 +41,15 @@ func TestNothingOvertakesALaneThatWasRemoved(t *testing.T) {
 	}
 }
 
+func TestALaneThatWasRemovedIsEmptiedByAShutdown(t *testing.T) {
+	stopped := make(chan struct{})
+	ch := enginetest.New(t, engine.Named("lane", engine.Offload(nil, func(*engine.Work, *bufpool.Buf) error { <-stopped; return nil })))
+	ch.Channel().Loop().Group().Stopped().OnDone(func(struct{}, error) { close(stopped) })
+	ch.Feed("in the works", "waiting")
+	ch.Do(func(c *engine.Context) { assert.NoError(t, c.Pipeline().Remove("lane")) })
+	ch.Finish() // which fails for a leak
+}
+
 func TestAHalfClosedChannelWaitsForWhatAPausedDecoderHas(t *testing.T) {
 	enginetest.Simulate(t, 20, func(s *enginetest.Simulation) {
 		var lines []string
