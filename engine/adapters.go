@@ -64,7 +64,8 @@ func (f messageWriteFunc[T]) OnWriteFile(c *Context, region *FileRegion) error {
 }
 
 // OnEvent returns a handler that takes over each event of type T by calling f, and passes the
-// others on. For the event to have its usual effect too, f passes it on.
+// others on. For the event to have its usual effect too, f passes it on. An event that is T but for
+// a pointer is an error.
 func OnEvent[T any](f func(c *Context, event T) error) Handler { return eventFunc[T](f) }
 
 type eventFunc[T any] func(*Context, T) error
@@ -74,6 +75,9 @@ func (f eventFunc[T]) function() any { return f }
 func (f eventFunc[T]) OnEvent(c *Context, event any) error {
 	if typed, ok := event.(T); ok {
 		return f(c, typed)
+	}
+	if err := checkEventType[T](event); err != nil {
+		return err
 	}
 	c.FireEvent(event)
 	return nil

@@ -7,7 +7,8 @@ import (
 )
 
 // A Handler is a step of a pipeline: a value that implements one or more of the interfaces below.
-// What it does not implement passes it by.
+// What it does not implement passes it by. A method with a callback's name but another signature,
+// or a pointer receiver on a handler that is added by value, is refused.
 //
 // A handler's inbound callbacks, which are all but those of [WriteHandler], [FileHandler],
 // [FlushHandler] and [EndHandler], never run inside one another: what arises during one is delivered

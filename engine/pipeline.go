@@ -251,6 +251,9 @@ func (p *Pipeline) newContext(h Handler) (*Context, error) {
 	if c.handler, c.hooks = h, hooksOf(h); c.hooks == 0 {
 		return nil, fmt.Errorf("whorl: %T is not a handler: check its methods' signatures and receivers", h)
 	}
+	if err := checkMethods(h, c.hooks); err != nil {
+		return nil, err
+	}
 	if stateful, ok := h.(interface{ claim() bool }); ok && !stateful.claim() {
 		return nil, fmt.Errorf("whorl: %s keeps state for one channel and is in use: make a new one for each", describe(h))
 	}
