@@ -62,7 +62,11 @@ func (l *Loop) checkBudget() {
 func (ch *Channel) holding() int { return ch.account.Bytes() + ch.Backlog() }
 
 func (ch *Channel) leaveBudgetPause() {
-	if ch.take(overBudget) {
+	switch {
+	case !ch.take(overBudget):
+	case ch.pauses == 0:
+		ch.set(pendingResume)
+	default:
 		ch.set(0)
 	}
 }

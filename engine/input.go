@@ -50,6 +50,11 @@ func (c *Context) Paused() bool {
 	return !c.ch.mayDeliver()
 }
 
+// Reading reports whether the channel takes input from its peer. It does not while it is
+// [Context.Paused], nor while [Config.Budget] holds it back. A timeout asks before it blames the peer
+// for a silence.
+func (c *Context) Reading() bool { return !c.Paused() && !c.ch.is(overBudget) }
+
 // SetPauseOnBacklog says whether the channel stops reading while it is not writable, which keeps a
 // peer from asking for more than it takes. That is on for an accepted channel and off for a dialled
 // one, since two peers that both pause can deadlock.

@@ -236,7 +236,7 @@ func (cl *client) setTimeout() {
 
 // expired spares a server that is still taking a request, or waiting for more of one.
 func (cl *client) expired() {
-	awaitsUs := cl.c.Paused() || cl.open && cl.asked.Len() == 1 && cl.c.Writable()
+	awaitsUs := !cl.c.Reading() || cl.open && cl.asked.Len() == 1 && cl.c.Writable()
 	if cl.watch.progress(); !awaitsUs && (!cl.bulky || !cl.watch.hasDelivered(cl.c)) {
 		cl.c.Abort(errSilence)
 		return

@@ -130,7 +130,7 @@ func (s *server) expired() {
 	case what == forLastReply:
 		s.stop(nil)
 		s.c.Abort(web.ErrClientLeft)
-	case s.c.Paused() && !s.draining: // the silence is not the client's
+	case !s.c.Reading() && !s.draining: // the silence is not the client's
 	case what == forHead:
 		s.refuse(errHeadTimeout)
 	case what == forBody:

@@ -101,7 +101,7 @@ func (d *decoder) OnAdd(c *engine.Context) error {
 func (d *decoder) timeout() time.Duration { return cmp.Or(d.config.Timeout, defaultTimeout) }
 
 func (d *decoder) expire(c *engine.Context) {
-	if c.Paused() { // the header may well be waiting in the socket
+	if !c.Reading() { // the header may well be waiting in the socket
 		d.timer.Reset(d.timeout())
 		return
 	}

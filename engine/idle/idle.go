@@ -5,8 +5,8 @@
 // counts only whole messages, so that a peer cannot stay alive by trickling.
 //
 // Output is active for as long as the peer keeps taking it, however long ago it was written, so a
-// slow download is not idle. Nor is a peer to blame for its silence while our own side has paused
-// reading, unless it has also stopped taking a backlog of output.
+// slow download is not idle. Nor is a peer to blame for its silence while our own side is not
+// reading, for a pause or for the group's budget, unless it has also stopped taking a backlog of output.
 //
 // Nothing here comes early. A busy channel costs a flag for each message and eight looks for each
 // limit, so the end of its activity is noticed up to an eighth of the limit late. Output that halts,

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/engine"
 	"github.com/whorl-engine/whorl/engine/enginetest"
 	"github.com/whorl-engine/whorl/engine/idle"
@@ -160,4 +161,23 @@ func TestARemovedTimeoutIsOver(t *testing.T) {
 func TestBadSettingsPanic(t *testing.T) {
 	assert.PanicsWithValue(t, "idle: the limit must be positive, not 0s", func() { idle.Timeout(0) })
 	assert.PanicsWithValue(t, "idle: the kind must be Read, Write or Both, not 0", func() { idle.Watch(0, limit) })
+}
+
+func TestAPeerThatTheBudgetHoldsBackIsNotIdle(t *testing.T) {
+	ch := enginetest.NewWith(t, engine.Config{Budget: 128 << 10}, func(p *engine.Pipeline) { p.AddLast(idle.ReadTimeout(limit)) })
+	var kept *bufpool.Held
+	ch.Do(func(c *engine.Context) { kept = c.Alloc(1 << 20) })
+	reading := func() (on bool) {
+		ch.Do(func(c *engine.Context) { on = c.Reading() })
+		return on
+	}
+	ch.Await(func() bool {
+		ch.Feed("x")
+		return ch.Unread() > 0
+	})
+	ch.Advance(3 * limit)
+	assert.False(t, ch.Closed() || reading())
+	kept.Release()
+	ch.Await(func() bool { return ch.Unread() == 0 })
+	wantTimeout(t, ch, step)
 }

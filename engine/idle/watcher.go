@@ -78,7 +78,7 @@ func (w *watcher) restart() {
 func (w *watcher) look(c *engine.Context) {
 	wasStepping := w.stepping
 	w.stepping = false
-	held := w.kind&Read != 0 && c.Paused() || w.kind == Read && w.inputClosed
+	held := w.kind&Read != 0 && !c.Reading() || w.kind == Read && w.inputClosed
 	w.excused = !w.unwritable && (held || w.kind == stall && c.Channel().Backlog() == 0)
 	moved := (w.kind != Read || held) && w.outputMoved(c)
 	switch {
@@ -126,7 +126,7 @@ func (w *watcher) OnEvent(c *engine.Context, event any) error {
 		w.inputClosed = true
 	case engine.Writability:
 		// Time in which the channel had an excuse must not count against it.
-		if w.unwritable = !e.Writable; c.Paused() || w.inputClosed {
+		if w.unwritable = !e.Writable; !c.Reading() || w.inputClosed {
 			w.touch()
 		}
 	}
