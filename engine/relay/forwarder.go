@@ -73,6 +73,7 @@ func (f *forwarder) forward(msg any) error {
 	}
 	if err == nil {
 		e.forwarded.Add(int64(size))
+		e.noteSpeaker()
 	} else {
 		peer.channel.Abort(ErrCut) // unless it has failed already; its close then ends the relay
 	}

@@ -17,6 +17,15 @@ const (
 
 func (f *forwarder) markActive() { f.end.lastActive.Store(f.c.Now().UnixNano()) }
 
+func (e *end) noteSpeaker() {
+	if r := e.relay; r.unanswered.Load() != (e == &r.ends[0]) {
+		r.unanswered.Store(e == &r.ends[0])
+	}
+}
+
+// awaitsReply reports whether a quiet relay may only be waiting for a slow target.
+func (r *Relay) awaitsReply() bool { return r.unanswered.Load() && !r.ends[1].inputEnded.Load() }
+
 // drain has both ends watch for quiet, even if the other is in a group that goes on.
 func (f *forwarder) drain() {
 	if !f.draining {
@@ -60,7 +69,7 @@ func (f *forwarder) check() {
 		e.relay.fail(ErrIdle)
 	case !f.draining:
 		f.watch.Reset(timeout / checksPerTimeout)
-	case checked-max(active, e.lastQueued.Load(), e.peer.lastQueued.Load()) >= int64(drainQuiet):
+	case !e.relay.awaitsReply() && checked-max(active, e.lastQueued.Load(), e.peer.lastQueued.Load()) >= int64(drainQuiet):
 		e.relay.retire()
 	default:
 		f.watch.Reset(drainCheck)

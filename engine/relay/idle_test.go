@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -84,11 +85,35 @@ func TestAReaderThatOnlyDrainsTheSocketIsNotIdle(t *testing.T) {
 func TestShutdownClosesAnIdleRelayAtOnce(t *testing.T) {
 	p := newPair(t, nil)
 	p.client.Feed("hello")
+	p.target.Feed("hi")
 	p.advance(time.Second)
 	p.client.Shutdown()
 	p.advance(50 * time.Millisecond)
 	assert.True(t, p.client.OutputEnded() && p.target.OutputEnded())
-	assert.Equal(t, relay.Counts{Up: 5}, testbed.Await(t, p.relay.Done()))
+	assert.Equal(t, relay.Counts{Up: 5, Down: 2}, testbed.Await(t, p.relay.Done()))
+}
+
+func TestShutdownWaitsForASlowReply(t *testing.T) {
+	p := newPair(t, nil)
+	p.client.Feed("request")
+	p.client.Shutdown()
+	p.advance(3 * time.Second)
+	p.target.Feed("reply")
+	p.advance(600 * time.Millisecond)
+	assert.Equal(t, "reply", p.client.Written())
+	assert.True(t, p.client.OutputEnded())
+}
+
+func TestAFailedDialIsLogged(t *testing.T) {
+	testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
+		g := bed.Group(engine.Config{})
+		ln := bed.Listen(g, testbed.Handlers(engine.OnOpen(func(c *engine.Context) error {
+			relay.Dial(c, "local", "nobody listens", nil, nil)
+			return nil
+		})), nil)
+		g.Dial(t.Context(), ln.Addr().Network(), ln.Addr().String(), testbed.Handlers(testbed.Echo), nil)
+		testbed.Until(t, "the log has the dial", func() bool { return strings.Contains(bed.Log.String(), "nobody listens") })
+	})
 }
 
 func TestShutdownWaitsForDataUnderWay(t *testing.T) {
@@ -112,6 +137,7 @@ func TestShutdownWaitsForDataUnderWay(t *testing.T) {
 func TestShutdownDoesNotPassOffAMissingReply(t *testing.T) {
 	p := newPair(t, nil)
 	p.client.Feed("request")
+	p.target.Feed("part of a reply")
 	p.client.EndInput()
 	p.advance(time.Second)
 	p.client.Shutdown()

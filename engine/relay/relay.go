@@ -11,8 +11,8 @@
 // The relay's handler goes last in each pipeline, and gets what the others pass on. So a handler can
 // read a header, start the relay, pass on what it wants forwarded, and leave.
 //
-// When a group shuts down, its relays go on for as long as data is moving or queued. One that has
-// been quiet for half a second is closed.
+// When a group shuts down, its relays go on for as long as data is moving or queued, or the target
+// has yet to answer the client's last bytes. Any other is closed after half a second of quiet.
 package relay
 
 import (
@@ -20,6 +20,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +28,9 @@ import (
 )
 
 var (
-	// ErrIdle says that a relay was reset because nothing moved for [Config.IdleTimeout].
-	ErrIdle = errors.New("relay: idle for too long")
+	// ErrIdle says that a relay was reset because nothing moved for [Config.IdleTimeout]. It wraps
+	// [os.ErrDeadlineExceeded].
+	ErrIdle = fmt.Errorf("relay: idle for too long: %w", os.ErrDeadlineExceeded)
 	// ErrCut says that one channel was closed before both streams had ended, which resets both.
 	ErrCut = errors.New("relay: a channel was closed in mid-stream")
 
@@ -59,6 +61,7 @@ type Relay struct {
 
 	attached, closed atomic.Int32 // count the ends
 	cause            atomic.Pointer[error]
+	unanswered       atomic.Bool // the last bytes were the client's
 	retiring         atomic.Bool // a shutdown has found it idle
 }
 
@@ -72,8 +75,8 @@ func Join(client, target *engine.Channel, config *Config) *Relay {
 }
 
 // Dial connects to a target from c's loop, and joins it to c's channel, whose input waits meanwhile.
-// init, unless nil, adds the handlers that the target needs. If the dial fails, the client is reset.
-// Call it on c's loop.
+// init, unless nil, adds the handlers that the target needs. If the dial fails, that is logged and
+// the client is reset. Call it on c's loop.
 func Dial(c *engine.Context, network, address string, init engine.Init, config *Config) *Relay {
 	client, config := c.Channel(), cmp.Or(config, &Config{})
 	r := newRelay(client, config)
@@ -87,6 +90,9 @@ func Dial(c *engine.Context, network, address string, init engine.Init, config *
 		if err == nil {
 			r.join(target)
 			return
+		}
+		if client.Context().Err() == nil && !errors.Is(err, engine.ErrShutdown) {
+			c.Report(err)
 		}
 		client.Abort(err)
 		client.Closed().OnDone(func(_ struct{}, cause error) { r.settle(Counts{}, cmp.Or(cause, err)) })
