@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"strconv"
 
@@ -87,6 +88,33 @@ func (d *bodyDecoder) step(in *bufpool.Buf, s *section, take func(piece *bufpool
 		take(piece, d.state == noBody)
 	}
 	return nil
+}
+
+// Rechunk implements [httpseam.Rechunker].
+func (x *exchange) Rechunk(data []byte, trailer []httpseam.Field) (out []byte) {
+	state, size := x.body.state, int64(len(data))
+	if state == inChunk {
+		size += x.body.left
+	}
+	if size > 0 {
+		out = append(appendChunkSize(out, size), data...)
+	}
+	if state == inChunk || state == afterChunk {
+		return out
+	}
+	if size > 0 {
+		out = append(out, "\r\n"...)
+	}
+	if state != atChunk {
+		out = appendChunkSize(out, 0)
+	}
+	if state == noBody {
+		for _, field := range trailer {
+			out = fmt.Appendf(out, "%s: %s\r\n", field.Name, field.Value)
+		}
+		out = append(out, "\r\n"...)
+	}
+	return out
 }
 
 func (d *bodyDecoder) startChunk(b []byte, limit int) (n int, err error) {

@@ -258,6 +258,27 @@ func TestHijack(t *testing.T) {
 	}
 }
 
+func TestHijackKeepsAChunkedBodyWhereverItIsCut(t *testing.T) {
+	const head, rest = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n", "3\r\nabc\r\n0\r\nT: v\r\n\r\nnext"
+	onBoth(t, version1, func(t *testing.T, start func(http.HandlerFunc) *site) {
+		s := start(func(w http.ResponseWriter, _ *http.Request) {
+			if conn, stream, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+				defer conn.Close()
+				_, _ = io.WriteString(conn, "!")
+				_, _ = io.CopyN(conn, stream, int64(len(rest)))
+			}
+		})
+		for cut := range len(rest) + 1 {
+			client := s.dial(head + rest[:cut])
+			assert.Equal(t, "!", readN(t, client.in, 1))
+			if cut < len(rest) {
+				client.send(rest[cut:])
+			}
+			assert.Equal(t, rest, readAll(t, client.in), "cut at %d", cut)
+		}
+	})
+}
+
 func TestOddRequestsLookAsTheyDoToNetHTTP(t *testing.T) {
 	requests := []string{
 		"GET / HTTP/1.0\r\n\r\n",

@@ -69,7 +69,7 @@ func (w *Reply) Detach() (*Reply, *Request) {
 	later.head.Fields, later.pending, later.trailer = fields, append(later.pending, w.pending...), slices.Clone(w.trailer)
 	later.written, later.mistake, later.typed, later.started, later.ended = w.written, w.mistake, w.typed, w.started, w.ended
 	if from.kept && !from.awaited {
-		m.body.end = io.EOF
+		m.body.end, m.body.begun = io.EOF, true
 	}
 	if w.ended {
 		m.close(ErrEnded)

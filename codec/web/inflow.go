@@ -4,6 +4,7 @@ import (
 	"io"
 
 	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/codec/internal/httpseam"
 	"github.com/whorl-engine/whorl/engine"
 )
 
@@ -15,6 +16,7 @@ type inflow struct {
 	trailer Header
 	end     error // io.EOF after the whole body
 	wanted  bool  // the server has been asked for the body, and not been asked to stop since
+	begun   bool  // the handler has taken some of it
 
 	interruption error
 }
@@ -48,15 +50,19 @@ func (m *remote) bodyIsFull() bool {
 	return m.body.end == nil && m.body.bytes.Len() >= window
 }
 
-// takeUnread returns what the next protocol must get. Chunks have lost their framing, and are no use to it.
+// takeUnread returns what the next protocol must get. A chunked body gets its framing back.
 func (m *remote) takeUnread() []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.request.ContentLength <= 0 {
+	f := &m.body
+	if m.exchange.gathered || f.begun && f.end != nil && f.bytes.Len() == 0 {
 		return nil
 	}
-	unread := make([]byte, m.body.bytes.Len())
-	_, _ = m.body.bytes.Read(unread)
+	unread := make([]byte, f.bytes.Len())
+	_, _ = f.bytes.Read(unread)
+	if s, ok := m.stream.(httpseam.Rechunker); ok && m.request.ContentLength < 0 {
+		return s.Rechunk(unread, f.trailer)
+	}
 	return unread
 }
 
@@ -97,9 +103,10 @@ func (m *remote) awaitInput(needed bool) error {
 			m.WantBody(true)
 			m.mu.Lock()
 		case f.bytes.Len() > 0 || !needed:
+			f.begun = f.begun || needed
 			return nil
 		case f.end != nil:
-			m.request.Trailer = f.trailer
+			m.request.Trailer, f.begun = f.trailer, true
 			return f.end
 		case engine.CurrentLoop() != nil:
 			return errNotGathered

@@ -37,7 +37,8 @@ func (w *Reply) Upgrade(protocol string, init engine.Init) error {
 }
 
 // Hijack is [Reply.Upgrade] with no checks and no reply: from here on all is up to the new handlers.
-// What has been written is sent first.
+// What has been written is sent first. They get the unread part of the request's body, though if that
+// is chunked perhaps in other chunks.
 func (w *Reply) Hijack(init engine.Init) error {
 	if w.written > 0 {
 		if err := w.Flush(); err != nil {

@@ -92,3 +92,10 @@ type Yielder interface {
 	// handler, it takes the server's place and gets all of the input.
 	YieldTo(claim func(c *engine.Context, input []byte) engine.Handler)
 }
+
+// A Rechunker is a [Stream] that can undo its decoding of a chunked body, just before an Upgrade.
+type Rechunker interface {
+	// Rechunk frames data, the last that was delivered, so that the undecoded input follows on from it.
+	// The trailer counts if the body has ended.
+	Rechunk(data []byte, trailer []Field) []byte
+}
