@@ -22,6 +22,7 @@ import (
 
 // Files returns a handler that serves the regular files beneath root, with ranges, conditional
 // requests and content types as [http.ServeContent] has them. No name and no link leads out of root.
+// Names that start with a dot, such as .git and .env, are not found, except for .well-known.
 //
 // The file's name is the {name...} part of the route, or else the request's path. A directory is
 // served by its index.html and is never listed. Files go by sendfile where the connection allows, and
@@ -43,7 +44,7 @@ func Files(root *os.Root) Handler {
 			return Error(http.StatusMethodNotAllowed, "")
 		}
 		name := fileName(r)
-		if !fs.ValidPath(name) {
+		if !fs.ValidPath(name) || isHidden(name) {
 			return errNotFound
 		}
 		if !readsFile(w, r, name) {
@@ -58,6 +59,15 @@ func Files(root *os.Root) Handler {
 		}
 		return offLoop(w, r)
 	}
+}
+
+func isHidden(name string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		if strings.HasPrefix(part, ".") && part != ".well-known" {
+			return true
+		}
+	}
+	return false
 }
 
 // readsFile reports whether serveFile would read the file itself: for its type, or for several ranges.

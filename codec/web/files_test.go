@@ -21,6 +21,7 @@ func files(t *testing.T) (h web.Handler, dir string) {
 	dir = filepath.Join(outside, "public")
 	for name, content := range map[string]string{
 		"../secret.css": "secret", "a.css": "0123456789", "empty.css": "", "page": "<html>", "sub dir/index.html": "index", "bare/x": "",
+		".env": "secret", "bare/.git/config": "secret", ".well-known/a.css": "known",
 	} {
 		path := filepath.Join(dir, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -41,6 +42,7 @@ func TestFiles(t *testing.T) {
 	for line, want := range map[string][2]string{
 		"GET /f/a.css": {css, "0123456789"}, "HEAD /f/a.css": {css, ""}, "GET /f/in.css": {css, "0123456789"},
 		"GET /f/empty.css": {css, ""}, "GET /f/page": {html, "<html>"}, "GET /f/sub%20dir/": {html, "index"},
+		"GET /f/.well-known/a.css": {css, "known"},
 	} {
 		a := ask(t, h, request(line))
 		assert.Equal(t, want, [2]string{a.Header.Get("Content-Type"), a.body}, line)
@@ -55,7 +57,7 @@ func TestFilesStayInTheirRoot(t *testing.T) {
 	h, _ := files(t)
 	for _, name := range []string{
 		"../secret.css", "%2e%2e%2fsecret.css", "bare/../../secret.css", "out.css", "up/secret.css", "/a.css",
-		"a.css%00", "a.css/", "bare/", "", "none.css", strings.Repeat("n", 300),
+		"a.css%00", "a.css/", "bare/", "", "none.css", ".env", "bare/%2egit/config", strings.Repeat("n", 300),
 	} {
 		a := ask(t, h, request("GET /f/"+name))
 		assert.Equal(t, 404, a.StatusCode, name)
