@@ -8,8 +8,8 @@ import (
 	"github.com/whorl-engine/whorl/engine"
 )
 
-// DefaultLimit is the size of the largest message, in bytes, where no other is given.
-const DefaultLimit = 1 << 20
+// DefaultMaxSize is the size of the largest message, in bytes, where no other is given.
+const DefaultMaxSize = 1 << 20
 
 // DecodeBytes returns a handler for one channel that calls decode to read each message from the
 // front of the stream.
@@ -21,7 +21,7 @@ const DefaultLimit = 1 << 20
 // in is borrowed, so the message must not refer to its bytes, unless it is a []byte or
 // [engine.Reused]. A *[bufpool.Held] is released once it has been passed on.
 func DecodeBytes[T any](decode func(in *bufpool.Buf) (T, error)) *BytesDecoder[T] {
-	return &BytesDecoder[T]{decode: decode, limit: DefaultLimit}
+	return &BytesDecoder[T]{decode: decode, limit: DefaultMaxSize}
 }
 
 // A BytesDecoder is the handler that [DecodeBytes] returns.
@@ -32,9 +32,9 @@ type BytesDecoder[T any] struct {
 	view   bufpool.View
 }
 
-// Limit sets the size of the largest message in place of [DefaultLimit], and returns d. It panics
+// MaxSize sets the size of the largest message in place of [DefaultMaxSize], and returns d. It panics
 // unless that is positive.
-func (d *BytesDecoder[T]) Limit(bytes int) *BytesDecoder[T] {
+func (d *BytesDecoder[T]) MaxSize(bytes int) *BytesDecoder[T] {
 	if bytes <= 0 {
 		panic(fmt.Sprintf("codec: a limit must be positive, not %d", bytes))
 	}

@@ -29,7 +29,7 @@ func readSized(in *bufpool.Buf) (string, error) {
 
 func TestDecodeBytesUnderAnySplit(t *testing.T) {
 	for pieces := range enginetest.Splits("\x00\x01a\x00\x00\x00\x04fits\x00\x05longs\x00\x01b") {
-		ch := enginetest.New(t, codec.DecodeBytes(readSized).Limit(6))
+		ch := enginetest.New(t, codec.DecodeBytes(readSized).MaxSize(6))
 		ch.Feed(pieces...)
 		require.Equal(t, []any{"a", "fits"}, ch.Messages())
 		require.ErrorIs(t, ch.Err(), codec.ErrTooLong)
@@ -39,11 +39,11 @@ func TestDecodeBytesUnderAnySplit(t *testing.T) {
 
 func TestDecodeBytesHasADefaultLimit(t *testing.T) {
 	ch := enginetest.New(t, codec.DecodeBytes(func(*bufpool.Buf) (int, error) { return 0, bufpool.ErrShort }))
-	ch.Feed(strings.Repeat("x", codec.DefaultLimit-1))
+	ch.Feed(strings.Repeat("x", codec.DefaultMaxSize-1))
 	require.False(t, ch.Closed())
 	ch.Feed("x")
 	assert.ErrorIs(t, ch.Err(), codec.ErrTooLong)
-	assert.Panics(t, func() { codec.DecodeBytes(readSized).Limit(0) })
+	assert.Panics(t, func() { codec.DecodeBytes(readSized).MaxSize(0) })
 }
 
 func TestNeedSavesCallsAndRefusesEarly(t *testing.T) {
@@ -56,7 +56,7 @@ func TestNeedSavesCallsAndRefusesEarly(t *testing.T) {
 		}
 		defer in.Discard(size)
 		return in.Slice(1, size), nil
-	}).Limit(5))
+	}).MaxSize(5))
 	ch.Feed("5", "a", "b", "c", "d")
 	assert.Equal(t, []string{"abcd"}, ch.Strings())
 	assert.Equal(t, 2, calls)

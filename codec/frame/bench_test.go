@@ -148,7 +148,7 @@ func scanner(split bufio.SplitFunc) peer {
 }
 
 func BenchmarkLines(b *testing.B) {
-	compare(b, frame.Lines{Limit: 1 << 20}, lineFrame, scanner(bufio.ScanLines),
+	compare(b, frame.Lines{MaxSize: 1 << 20}, lineFrame, scanner(bufio.ScanLines),
 		peer{"ReadLine", func(r io.Reader, count, size int) (total int) {
 			reader := bufio.NewReaderSize(r, max(readSize, 2*size))
 			for range count {

@@ -19,14 +19,14 @@ var errDelimitedFile = fmt.Errorf("%w: a file may contain the delimiter", ErrUnf
 type Lines struct {
 	// CRLF has the lines that are written end in CRLF rather than LF.
 	CRLF bool
-	// Limit is the size of the largest message. The default is [DefaultLineLimit].
-	Limit int
+	// MaxSize is the size of the largest message. The default is [DefaultLineLimit].
+	MaxSize int
 }
 
 type lines Lines
 
 func (f Lines) framer() (_ framer, err error) {
-	f.Limit, err = limitOr(f.Limit, DefaultLineLimit)
+	f.MaxSize, err = limitOr(f.MaxSize, DefaultLineLimit)
 	return (*lines)(&f), err
 }
 
@@ -43,8 +43,8 @@ func (f *lines) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error)
 			end--
 		}
 		switch {
-		case end > f.Limit || d.skipping:
-			err = d.skip(in, size, i >= 0, f.Limit)
+		case end > f.MaxSize || d.skipping:
+			err = d.skip(in, size, i >= 0, f.MaxSize)
 		case i < 0:
 			d.scanned, err = size, bufpool.ErrShort
 		default:
@@ -74,8 +74,8 @@ func (f *lines) wrap(scratch, content []byte, _ int64) (envelope, error) {
 type Delimited struct {
 	// Delimiter is one byte or more.
 	Delimiter string
-	// Limit is the size of the largest message. The default is [DefaultLineLimit].
-	Limit int
+	// MaxSize is the size of the largest message. The default is [DefaultLineLimit].
+	MaxSize int
 }
 
 type delimited struct {
@@ -87,7 +87,7 @@ func (f Delimited) framer() (_ framer, err error) {
 	if f.Delimiter == "" {
 		return nil, errors.New("the Delimiter is empty")
 	}
-	f.Limit, err = limitOr(f.Limit, DefaultLineLimit)
+	f.MaxSize, err = limitOr(f.MaxSize, DefaultLineLimit)
 	return &delimited{f, []byte(f.Delimiter)}, err
 }
 
@@ -100,8 +100,8 @@ func (f *delimited) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err er
 			size = end
 		}
 		switch {
-		case end > f.Limit || d.skipping:
-			err = d.skip(in, size, i >= 0, f.Limit)
+		case end > f.MaxSize || d.skipping:
+			err = d.skip(in, size, i >= 0, f.MaxSize)
 		case i < 0:
 			d.scanned, err = size, bufpool.ErrShort
 		default:

@@ -45,7 +45,7 @@ func ExampleDelimited() {
 }
 
 func ExampleVarint() {
-	ch := enginetest.New(nil, frame.New(frame.Varint{Limit: 100}))
+	ch := enginetest.New(nil, frame.New(frame.Varint{MaxSize: 100}))
 	defer ch.Finish()
 
 	ch.Feed("\x02hi", "\xac\x02")

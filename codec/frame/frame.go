@@ -90,11 +90,11 @@ func (m misconfigured) OnAdd(c *engine.Context) error {
 // largestSetting keeps sums of a few sizes from overflowing.
 const largestSetting = math.MaxInt >> 3
 
-// limitOr checks a Limit, and returns it or the default.
+// limitOr checks a MaxSize, and returns it or the default.
 func limitOr(limit, fallback int) (int, error) {
 	switch {
 	case limit < 0:
-		return 0, fmt.Errorf("the Limit is negative: %d", limit)
+		return 0, fmt.Errorf("the MaxSize is negative: %d", limit)
 	case limit == 0:
 		return fallback, nil
 	}

@@ -26,11 +26,11 @@ var fixtures = map[string]struct {
 	wire     string
 	messages []string
 }{
-	"lines":         {frame.Lines{Limit: 3}, "abc\n\nx\ry\n", []string{"abc", "", "x\ry"}},
-	"CRLF":          {frame.Lines{CRLF: true, Limit: 3}, "abc\r\n\r\nx\r\r\n", []string{"abc", "", "x\r"}},
-	"delimiter":     {frame.Delimited{Delimiter: "aab", Limit: 3}, "xyaaabaababaab", []string{"xya", "", "ab"}},
+	"lines":         {frame.Lines{MaxSize: 3}, "abc\n\nx\ry\n", []string{"abc", "", "x\ry"}},
+	"CRLF":          {frame.Lines{CRLF: true, MaxSize: 3}, "abc\r\n\r\nx\r\r\n", []string{"abc", "", "x\r"}},
+	"delimiter":     {frame.Delimited{Delimiter: "aab", MaxSize: 3}, "xyaaabaababaab", []string{"xya", "", "ab"}},
 	"fixed":         {frame.Fixed{Size: 2}, "abcd", []string{"ab", "cd"}},
-	"length":        {frame.Length{Limit: 2}, "\x00\x00\x00\x02hi\x00\x00\x00\x00", []string{"hi", ""}},
+	"length":        {frame.Length{MaxSize: 2}, "\x00\x00\x00\x02hi\x00\x00\x00\x00", []string{"hi", ""}},
 	"3 bytes":       {frame.Length{Width: 3, LittleEndian: true}, "\x02\x00\x00hi", []string{"hi"}},
 	"8 bytes":       {frame.Length{Width: 8}, "\x00\x00\x00\x00\x00\x00\x00\x02hi", []string{"hi"}},
 	"counts itself": {frame.Length{Width: 2, Adjust: -2}, "\x00\x04hi\x00\x02", []string{"hi", ""}},
@@ -79,8 +79,8 @@ func TestBadLengthsAreRefusedAtTheHeader(t *testing.T) {
 		{frame.Length{}, "\x00\x10\x00\x01", codec.ErrTooLong},
 		{frame.Length{}, "\xff\xff\xff\xff", codec.ErrTooLong},
 		{frame.Length{Width: 8, Adjust: 9}, strings.Repeat("\xff", 8), codec.ErrTooLong},
-		{frame.Length{Width: 8, Adjust: -8, Limit: math.MaxInt}, strings.Repeat("\xff", 8), codec.ErrTooLong},
-		{frame.Length{Width: 1, Whole: true, Limit: 5}, "\x05", codec.ErrTooLong},
+		{frame.Length{Width: 8, Adjust: -8, MaxSize: math.MaxInt}, strings.Repeat("\xff", 8), codec.ErrTooLong},
+		{frame.Length{Width: 1, Whole: true, MaxSize: 5}, "\x05", codec.ErrTooLong},
 		{frame.Length{Width: 2, Adjust: -2}, "\x00\x01", frame.ErrBadLength},
 		{frame.Varint{}, "\x81\x80\x40", codec.ErrTooLong},
 		{frame.Varint{}, strings.Repeat("\x80", 10), frame.ErrBadLength},
@@ -97,7 +97,7 @@ func TestBadLengthsAreRefusedAtTheHeader(t *testing.T) {
 
 func TestDecodingGoesOnAfterALongLine(t *testing.T) {
 	want := []string{"a", "error: too long", "bcd"}
-	for _, format := range []frame.Format{frame.Lines{Limit: 3}, frame.Delimited{Delimiter: "\r\n", Limit: 3}} {
+	for _, format := range []frame.Format{frame.Lines{MaxSize: 3}, frame.Delimited{Delimiter: "\r\n", MaxSize: 3}} {
 		for pieces := range enginetest.Splits("a\r\nfar too long\r\nbcd\r\n") {
 			require.Equal(t, want, transcript(t, format, pieces), "%+v: %q", format, pieces)
 		}
@@ -131,16 +131,16 @@ func TestUnframableMessagesAreRefused(t *testing.T) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for want, format := range map[string]frame.Format{
-		"is nil":                             nil,
-		"frame.Lines: the Limit is negative": frame.Lines{Limit: -1},
-		"frame.Varint: the Limit":            frame.Varint{Limit: -1},
-		"Delimiter is empty":                 frame.Delimited{},
-		"Size must be positive":              frame.Fixed{},
-		"Width must be from 1 to 8, not 9":   frame.Length{Width: 9},
-		"Offset is out of range":             frame.Length{Offset: -1},
-		"Adjust is out of range":             frame.Length{Adjust: math.MinInt},
-		"makes every length":                 frame.Length{Width: 1, Adjust: -256},
-		"past the Limit of 5":                frame.Length{Offset: 2, Limit: 5},
+		"is nil":                               nil,
+		"frame.Lines: the MaxSize is negative": frame.Lines{MaxSize: -1},
+		"frame.Varint: the MaxSize":            frame.Varint{MaxSize: -1},
+		"Delimiter is empty":                   frame.Delimited{},
+		"Size must be positive":                frame.Fixed{},
+		"Width must be from 1 to 8, not 9":     frame.Length{Width: 9},
+		"Offset is out of range":               frame.Length{Offset: -1},
+		"Adjust is out of range":               frame.Length{Adjust: math.MinInt},
+		"makes every length":                   frame.Length{Width: 1, Adjust: -256},
+		"past the MaxSize of 5":                frame.Length{Offset: 2, MaxSize: 5},
 	} {
 		assert.ErrorContains(t, frame.Check(format), want)
 		ignoreErrors := engine.OnError(func(*engine.Context, error) error { return nil })

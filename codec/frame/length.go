@@ -26,8 +26,8 @@ type Length struct {
 	// Whole makes the message the whole frame, and not just what follows the field. A message that
 	// is written then has a place for the field, which is filled in as it goes out.
 	Whole bool
-	// Limit is the size of the largest message. The default is [codec.DefaultLimit].
-	Limit int
+	// MaxSize is the size of the largest message. The default is [codec.DefaultMaxSize].
+	MaxSize int
 }
 
 type length struct {
@@ -38,7 +38,7 @@ type length struct {
 }
 
 func (f Length) framer() (_ framer, err error) {
-	if f.Limit, err = limitOr(f.Limit, codec.DefaultLimit); err != nil {
+	if f.MaxSize, err = limitOr(f.MaxSize, codec.DefaultMaxSize); err != nil {
 		return nil, err
 	}
 	switch f.Width = cmp.Or(f.Width, 4); {
@@ -53,8 +53,8 @@ func (f Length) framer() (_ framer, err error) {
 	if f.Whole || f.Offset > 0 {
 		ready.kept = ready.header
 	}
-	if least := ready.kept + max(f.Adjust, 0); least > f.Limit {
-		return nil, fmt.Errorf("the shortest message has %d bytes, which is past the Limit of %d", least, f.Limit)
+	if least := ready.kept + max(f.Adjust, 0); least > f.MaxSize {
+		return nil, fmt.Errorf("the shortest message has %d bytes, which is past the MaxSize of %d", least, f.MaxSize)
 	}
 	if f.Adjust < 0 && uint64(-f.Adjust) > ready.largest {
 		return nil, fmt.Errorf("an Adjust of %d makes every length of %d bytes negative", f.Adjust, f.Width)
@@ -74,8 +74,8 @@ func (f *length) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error
 		switch size := f.header + rest; {
 		case rest < 0:
 			err = fmt.Errorf("%w: the field holds %d, which with an Adjust of %d is negative", ErrBadLength, value, f.Adjust)
-		case f.kept+rest > f.Limit:
-			err = announced(value, f.Limit)
+		case f.kept+rest > f.MaxSize:
+			err = announced(value, f.MaxSize)
 		case len(p) < size:
 			err = d.Need(size)
 		default:
@@ -125,14 +125,14 @@ func (f *length) wrap(scratch, content []byte, size int64) (envelope, error) {
 // Varint is the format of messages that follow their length as a base-128 varint, as delimited
 // Protocol Buffers do.
 type Varint struct {
-	// Limit is the size of the largest message. The default is [codec.DefaultLimit].
-	Limit int
+	// MaxSize is the size of the largest message. The default is [codec.DefaultMaxSize].
+	MaxSize int
 }
 
 type varint Varint
 
 func (f Varint) framer() (_ framer, err error) {
-	f.Limit, err = limitOr(f.Limit, codec.DefaultLimit)
+	f.MaxSize, err = limitOr(f.MaxSize, codec.DefaultMaxSize)
 	return (*varint)(&f), err
 }
 
@@ -144,8 +144,8 @@ func (f *varint) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error
 			err = fmt.Errorf("%w: the varint overflows 64 bits", ErrBadLength)
 		case header == 0:
 			err = bufpool.ErrShort
-		case value > uint64(f.Limit):
-			err = announced(value, f.Limit)
+		case value > uint64(f.MaxSize):
+			err = announced(value, f.MaxSize)
 		case in.Len() < size:
 			err = d.Need(size)
 		default:

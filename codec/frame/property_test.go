@@ -63,15 +63,15 @@ func cut(wire string, sizes []byte) (pieces []string) {
 
 func formats(limit int) []frame.Format {
 	return []frame.Format{
-		frame.Lines{Limit: limit},
-		frame.Lines{Limit: limit, CRLF: true},
-		frame.Delimited{Delimiter: "\n", Limit: limit},
-		frame.Delimited{Delimiter: "a\na", Limit: limit},
+		frame.Lines{MaxSize: limit},
+		frame.Lines{MaxSize: limit, CRLF: true},
+		frame.Delimited{Delimiter: "\n", MaxSize: limit},
+		frame.Delimited{Delimiter: "a\na", MaxSize: limit},
 		frame.Fixed{Size: 3},
-		frame.Varint{Limit: limit},
-		frame.Length{Width: 1, Limit: limit},
-		frame.Length{Width: 2, Adjust: -2, LittleEndian: true, Limit: limit},
-		frame.Length{Width: 7, Adjust: 1, Limit: limit},
+		frame.Varint{MaxSize: limit},
+		frame.Length{Width: 1, MaxSize: limit},
+		frame.Length{Width: 2, Adjust: -2, LittleEndian: true, MaxSize: limit},
+		frame.Length{Width: 7, Adjust: 1, MaxSize: limit},
 	}
 }
 

@@ -26,8 +26,8 @@ const (
 // Config describes either end of a connection. The zero value works, as does a nil pointer.
 // It must not change while handshakes use it.
 type Config struct {
-	// MaxMessage is the size of the largest message that the peer may send, once decompressed.
-	MaxMessage int
+	// MaxSize is the size of the largest message that the peer may send, once decompressed.
+	MaxSize int
 	// CloseTimeout is how long a close waits for the peer's part of the close handshake. Output that
 	// is still queued then is sent all the same.
 	CloseTimeout time.Duration
@@ -45,8 +45,8 @@ var defaultConfig Config
 
 // terms returns what the configuration settles before the handshake.
 func (c *Config) terms() (terms, error) {
-	if c.MaxMessage < 0 || c.CloseTimeout < 0 {
-		return terms{}, fmt.Errorf("websocket: a limit is negative: MaxMessage %d, CloseTimeout %v", c.MaxMessage, c.CloseTimeout)
+	if c.MaxSize < 0 || c.CloseTimeout < 0 {
+		return terms{}, fmt.Errorf("websocket: a limit is negative: MaxSize %d, CloseTimeout %v", c.MaxSize, c.CloseTimeout)
 	}
 	for _, name := range c.Subprotocols {
 		if !httpseam.IsToken(name) {
@@ -54,7 +54,7 @@ func (c *Config) terms() (terms, error) {
 		}
 	}
 	return terms{
-		maxMessage:   min(cmp.Or(c.MaxMessage, DefaultMaxMessage), math.MaxInt/8), // room to compute with it
+		maxMessage:   min(cmp.Or(c.MaxSize, DefaultMaxMessage), math.MaxInt/8), // room to compute with it
 		closeTimeout: cmp.Or(c.CloseTimeout, DefaultCloseTimeout),
 	}, nil
 }

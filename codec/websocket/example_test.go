@@ -55,7 +55,7 @@ func ExampleUpgrade() {
 			p.AddLast(engine.OnRead(func(c *engine.Context, m *websocket.Message) error {
 				return c.Write(websocket.Text(name + " said " + m.String()))
 			}))
-		}, &websocket.Config{MaxMessage: 4 << 10})
+		}, &websocket.Config{MaxSize: 4 << 10})
 	}
 	log.Fatal(engine.ListenAndServe("tcp", "127.0.0.1:9000", func(p *engine.Pipeline) { p.AddLast(http1.Server(greet, nil)) }))
 }

@@ -188,7 +188,7 @@ func TestDialFailures(t *testing.T) {
 	require.ErrorAs(t, failure(dial(t.Context(), url, &DialConfig{Header: http.Header{"Origin": {"null"}}})), &refusal)
 	assert.Equal(t, http.StatusForbidden, refusal.Status)
 	assert.ErrorContains(t, failure(dial(t.Context(), "http"+url[2:], nil)), "must be ws://")
-	assert.ErrorContains(t, failure(dial(t.Context(), url, &DialConfig{Config: Config{MaxMessage: -1}})), "negative")
+	assert.ErrorContains(t, failure(dial(t.Context(), url, &DialConfig{Config: Config{MaxSize: -1}})), "negative")
 	assert.ErrorContains(t, failure(dial(t.Context(), url, &DialConfig{Config: Config{Subprotocols: []string{"a b"}}})), "token")
 	assert.ErrorContains(t, failure(dial(t.Context(), url, &DialConfig{Header: http.Header{"upgrade": {"x"}}})), "handshake's own")
 	assert.Empty(t, bed.Log.String())

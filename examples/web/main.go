@@ -38,7 +38,7 @@ func main() {
 	flag.Parse()
 
 	routes := web.Routes{"/": hello, "/echo": echo}
-	routes["/ws"] = websocket.Handler(echoMessages, &websocket.Config{MaxMessage: 16 << 20, Compression: true})
+	routes["/ws"] = websocket.Handler(echoMessages, &websocket.Config{MaxSize: 16 << 20, Compression: true})
 	if *dir != "" {
 		root, err := os.OpenRoot(*dir)
 		serve.Check(err)

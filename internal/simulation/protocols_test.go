@@ -91,8 +91,8 @@ func bare(*run) *protocol {
 }
 
 func framed(r *run) *protocol {
-	format := pick[frame.Format](r.Rand(), frame.Lines{Limit: largestRecord}, frame.Lines{CRLF: true, Limit: largestRecord},
-		frame.Delimited{Delimiter: "<->", Limit: largestRecord}, frame.Length{}, frame.Length{Width: 3, LittleEndian: true}, frame.Varint{})
+	format := pick[frame.Format](r.Rand(), frame.Lines{MaxSize: largestRecord}, frame.Lines{CRLF: true, MaxSize: largestRecord},
+		frame.Delimited{Delimiter: "<->", MaxSize: largestRecord}, frame.Length{}, frame.Length{Width: 3, LittleEndian: true}, frame.Varint{})
 	return &protocol{
 		install: func(p *party, pipeline *engine.Pipeline) { pipeline.AddLast(frame.New(format)); p.join(pipeline) },
 		message: asBytes, takesBytes: true, heedsPause: true,
