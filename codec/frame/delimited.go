@@ -9,8 +9,7 @@ import (
 	"github.com/whorl-engine/whorl/engine"
 )
 
-// DefaultLineLimit is the limit of [Lines] and [Delimited], in bytes, where no other is given.
-const DefaultLineLimit = 64 << 10
+const defaultLineSize = 64 << 10
 
 var errDelimitedFile = fmt.Errorf("%w: a file may contain the delimiter", ErrUnframable)
 
@@ -19,14 +18,14 @@ var errDelimitedFile = fmt.Errorf("%w: a file may contain the delimiter", ErrUnf
 type Lines struct {
 	// CRLF has the lines that are written end in CRLF rather than LF.
 	CRLF bool
-	// MaxSize is the size of the largest message. The default is [DefaultLineLimit].
+	// MaxSize is the size of the largest message. The default is 64 KiB.
 	MaxSize int
 }
 
 type lines Lines
 
 func (f Lines) framer() (_ framer, err error) {
-	f.MaxSize, err = limitOr(f.MaxSize, DefaultLineLimit)
+	f.MaxSize, err = limitOr(f.MaxSize, defaultLineSize)
 	return (*lines)(&f), err
 }
 
@@ -74,7 +73,7 @@ func (f *lines) wrap(scratch, content []byte, _ int64) (envelope, error) {
 type Delimited struct {
 	// Delimiter is one byte or more.
 	Delimiter string
-	// MaxSize is the size of the largest message. The default is [DefaultLineLimit].
+	// MaxSize is the size of the largest message. The default is 64 KiB.
 	MaxSize int
 }
 
@@ -87,7 +86,7 @@ func (f Delimited) framer() (_ framer, err error) {
 	if f.Delimiter == "" {
 		return nil, errors.New("the Delimiter is empty")
 	}
-	f.MaxSize, err = limitOr(f.MaxSize, DefaultLineLimit)
+	f.MaxSize, err = limitOr(f.MaxSize, defaultLineSize)
 	return &delimited{f, []byte(f.Delimiter)}, err
 }
 

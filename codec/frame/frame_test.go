@@ -84,8 +84,8 @@ func TestBadLengthsAreRefusedAtTheHeader(t *testing.T) {
 		{frame.Length{Width: 2, Adjust: -2}, "\x00\x01", frame.ErrBadLength},
 		{frame.Varint{}, "\x81\x80\x40", codec.ErrTooLong},
 		{frame.Varint{}, strings.Repeat("\x80", 10), frame.ErrBadLength},
-		{frame.Lines{}, strings.Repeat("x", frame.DefaultLineLimit+1), codec.ErrTooLong},
-		{frame.Delimited{Delimiter: ";"}, strings.Repeat("x", frame.DefaultLineLimit+1), codec.ErrTooLong},
+		{frame.Lines{}, strings.Repeat("x", 64<<10+1), codec.ErrTooLong},
+		{frame.Delimited{Delimiter: ";"}, strings.Repeat("x", 64<<10+1), codec.ErrTooLong},
 	} {
 		ch := enginetest.New(t, frame.New(test.format))
 		ch.Feed(test.header[:len(test.header)-1])

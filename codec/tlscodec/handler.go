@@ -25,7 +25,7 @@ type handler struct {
 
 func newHandler(config *tls.Config, options *Options, client bool) *handler {
 	o := cmp.Or(options, &Options{})
-	h := &handler{handshake: &handshake{client: client, timeout: cmp.Or(o.HandshakeTimeout, DefaultHandshakeTimeout)}}
+	h := &handler{handshake: &handshake{client: client, timeout: cmp.Or(o.HandshakeTimeout, defaultHandshakeTimeout)}}
 	h.requireCloseNotify, h.holding = o.RequireCloseNotify, true
 	switch {
 	case config == nil:

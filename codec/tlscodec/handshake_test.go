@@ -141,7 +141,7 @@ func TestPlaintextInPlaceOfAHandshake(t *testing.T) {
 
 func TestUnfinishedHandshakes(t *testing.T) {
 	expire := func(ch *enginetest.Channel) {
-		ch.Advance(tlscodec.DefaultHandshakeTimeout - 1)
+		ch.Advance(10*time.Second - 1)
 		require.False(t, ch.Closed())
 		ch.Advance(1)
 	}
@@ -218,7 +218,7 @@ func TestWaitingHandshakesKeepNobodyOut(t *testing.T) {
 	for _, ch := range blocked {
 		ch.Feed(noise(40<<10), "more")
 		assert.Equal(t, 4, ch.Unread(), "input must not pile up behind a callback")
-		ch.Advance(tlscodec.DefaultHandshakeTimeout)
+		ch.Advance(10 * time.Second)
 		assert.ErrorIs(t, testbed.Receive(t, left), context.Canceled)
 	}
 }

@@ -33,12 +33,12 @@ import (
 	"github.com/whorl-engine/whorl/engine"
 )
 
-// DefaultHandshakeTimeout is [Options.HandshakeTimeout] where no other is given.
-const DefaultHandshakeTimeout = 10 * time.Second
+const defaultHandshakeTimeout = 10 * time.Second
 
 // Options are the settings that a [tls.Config] lacks. The zero value works, as does a nil pointer.
 type Options struct {
-	// HandshakeTimeout bounds the whole handshake, from when the handler is added.
+	// HandshakeTimeout bounds the whole handshake, from when the handler is added. The default is
+	// 10 seconds.
 	HandshakeTimeout time.Duration
 	// RequireCloseNotify has a stream that ends without close_notify fail with [ErrTruncated]. It is
 	// for protocols whose messages end where the stream does.

@@ -52,7 +52,7 @@ func newHandshake(address string, init engine.Init, config *DialConfig) *handsha
 	_, _ = rand.Read(nonce[:]) // it never fails
 	h := &handshake{
 		key: base64.StdEncoding.EncodeToString(nonce[:]), offers: config.Config, init: init,
-		timeout: cmp.Or(config.HandshakeTimeout, DefaultHandshakeTimeout),
+		timeout: cmp.Or(config.HandshakeTimeout, defaultHandshakeTimeout),
 	}
 	h.mistake = h.prepare(address, config.Header)
 	return h

@@ -11,10 +11,9 @@ import (
 	"github.com/whorl-engine/whorl/codec/internal/httpseam"
 )
 
-// The defaults of a [Config].
 const (
-	DefaultMaxMessage   = 1 << 20
-	DefaultCloseTimeout = 2 * time.Second
+	defaultMaxMessage   = 1 << 20
+	defaultCloseTimeout = 2 * time.Second
 )
 
 const (
@@ -26,10 +25,11 @@ const (
 // Config describes either end of a connection. The zero value works, as does a nil pointer.
 // It must not change while handshakes use it.
 type Config struct {
-	// MaxSize is the size of the largest message that the peer may send, once decompressed.
+	// MaxSize is the size of the largest message that the peer may send, once decompressed. The
+	// default is 1 MiB.
 	MaxSize int
 	// CloseTimeout is how long a close waits for the peer's part of the close handshake. Output that
-	// is still queued then is sent all the same.
+	// is still queued then is sent all the same. The default is 2 seconds.
 	CloseTimeout time.Duration
 	// Compression has a client offer permessage-deflate, and a server accept it. Each message is
 	// compressed on its own, so a connection keeps no memory for it.
@@ -54,8 +54,8 @@ func (c *Config) terms() (terms, error) {
 		}
 	}
 	return terms{
-		maxMessage:   min(cmp.Or(c.MaxSize, DefaultMaxMessage), math.MaxInt/8), // room to compute with it
-		closeTimeout: cmp.Or(c.CloseTimeout, DefaultCloseTimeout),
+		maxMessage:   min(cmp.Or(c.MaxSize, defaultMaxMessage), math.MaxInt/8), // room to compute with it
+		closeTimeout: cmp.Or(c.CloseTimeout, defaultCloseTimeout),
 	}, nil
 }
 

@@ -33,7 +33,7 @@ func TestCloseWaitsForThePeer(t *testing.T) {
 
 func TestCloseStopsWaiting(t *testing.T) {
 	for name, cause := range map[string]func(*session){
-		"timeout":  func(s *session) { s.Advance(DefaultCloseTimeout) },
+		"timeout":  func(s *session) { s.Advance(defaultCloseTimeout) },
 		"EOF":      (*session).EndInput,
 		"shutdown": (*session).Shutdown,
 	} {

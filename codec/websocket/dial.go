@@ -12,15 +12,14 @@ import (
 	"github.com/whorl-engine/whorl/engine"
 )
 
-// DefaultHandshakeTimeout is [DialConfig.HandshakeTimeout] where no other is given.
-const DefaultHandshakeTimeout = 10 * time.Second
+const defaultHandshakeTimeout = 10 * time.Second
 
 // DialConfig describes a client. The zero value works, as does a nil pointer.
 type DialConfig struct {
 	Config
 	// Header has more fields for the request, such as Origin or Authorization.
 	Header http.Header
-	// HandshakeTimeout bounds the time from connecting to the server's answer.
+	// HandshakeTimeout bounds the time from connecting to the server's answer. The default is 10 seconds.
 	HandshakeTimeout time.Duration
 	// TLS is for a wss URL. Its ServerName defaults to the URL's host, and its NextProtos are ignored.
 	TLS *tls.Config

@@ -168,7 +168,7 @@ func TestClientRefusesBadAnswers(t *testing.T) {
 	assert.ErrorContains(t, ch.Err(), "extensions")
 
 	ch, _, _ = dialled(t, nil)
-	ch.Advance(DefaultHandshakeTimeout)
+	ch.Advance(defaultHandshakeTimeout)
 	assert.ErrorIs(t, ch.Err(), os.ErrDeadlineExceeded)
 }
 

@@ -133,9 +133,9 @@ type session struct {
 }
 
 var (
-	server        = terms{maxMessage: 16 << 20, closeTimeout: DefaultCloseTimeout}
-	client        = terms{maxMessage: 16 << 20, closeTimeout: DefaultCloseTimeout, client: true}
-	deflateServer = terms{maxMessage: 16 << 20, closeTimeout: DefaultCloseTimeout, windowBits: 15}
+	server        = terms{maxMessage: 16 << 20, closeTimeout: defaultCloseTimeout}
+	client        = terms{maxMessage: 16 << 20, closeTimeout: defaultCloseTimeout, client: true}
+	deflateServer = terms{maxMessage: 16 << 20, closeTimeout: defaultCloseTimeout, windowBits: 15}
 
 	echo = engine.OnRead(func(c *engine.Context, m *Message) error { return c.Write(m) })
 )
