@@ -45,7 +45,7 @@ func serveBehindProxy(bed *testbed.Bed) (address string, headers <-chan *proxypr
 		seen <- proxyproto.Received(c.Channel())
 		return c.Write(b)
 	})
-	return bed.Serve(func(p *engine.Pipeline) { p.AddLast(proxyproto.NewDecoder(loopback), echo) }).Addr().String(), seen
+	return bed.Serve(func(p *engine.Pipeline) { p.AddLast(proxyproto.Server(loopback), echo) }).Addr().String(), seen
 }
 
 func wantEchoThroughProxy(t *testing.T, conn net.Conn) {
@@ -110,7 +110,7 @@ func TestHAProxyTakesOurHeaders(t *testing.T) {
 		" 127.0.0.1 ": {Local: true},
 	} {
 		front := bed.Serve(testbed.Handlers(engine.OnOpen(func(c *engine.Context) error {
-			relay.Dial(c, "tcp", haproxy, testbed.Handlers(proxyproto.Send(h)), nil)
+			relay.Dial(c, "tcp", haproxy, testbed.Handlers(proxyproto.Client(h)), nil)
 			return nil
 		})))
 		conn := bed.Dial(front)

@@ -148,7 +148,7 @@ func TestHTTPClientWithNetHTTP(t *testing.T) {
 				assert.True(t, bytes.Equal(data, testbed.Await(t, whole).Body))
 				assert.Equal(t, "yes", string(testbed.Await(t, whole).Trailer.Get("Done")))
 
-				request, end := &http1.Request{Method: "POST", Length: -1}, new(http1.End)
+				request, end := &http1.Request{Method: "POST", ContentLength: -1}, new(http1.End)
 				request.Header.Add("Connection", "close")
 				end.Trailer.Add("Sum", "7")
 				for _, msg := range []any{request, data[:10], data[10:], end} {

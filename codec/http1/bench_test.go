@@ -83,7 +83,7 @@ func TestClientAllocations(t *testing.T) {
 	if build.Checked {
 		t.Skip("checked builds allocate")
 	}
-	request, response := &http1.Request{Target: "/a"}, []byte("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")
+	request, response := &http1.Request{Target: "/a"}, []byte("HTTP/1.1 200 OK\r\nContent-ContentLength: 2\r\n\r\nhi")
 	request.Header.Add("Accept", "*/*")
 	direct(t, http1.Client(nil), func(c *engine.Context, feed func([]byte)) {
 		assert.Zero(t, testing.AllocsPerRun(100, func() {

@@ -114,8 +114,8 @@ func TestRequestsAreEncoded(t *testing.T) {
 		&http1.Request{Host: "h", Header: fields("A", "b")},
 		&http1.Request{Method: "POST", Host: "h"},
 		&http1.Request{Method: "POST", Host: "h", Body: []byte("ab")},
-		&http1.Request{Method: "POST", Host: "h", Length: 2}, "a", "b", &http1.End{},
-		&http1.Request{Method: "POST", Host: "h", Length: -1}, "ab", "", &http1.End{Trailer: fields("T", "v")},
+		&http1.Request{Method: "POST", Host: "h", ContentLength: 2}, "a", "b", &http1.End{},
+		&http1.Request{Method: "POST", Host: "h", ContentLength: -1}, "ab", "", &http1.End{Trailer: fields("T", "v")},
 	))
 	assert.Equal(t, head("GET", "/", "A: b\r\n")+post("/", "")+post("/", "ab")+post("/", "ab")+
 		chunkedHead+"2\r\nab\r\n0\r\nT: v\r\n\r\n", c.Written())
@@ -128,12 +128,12 @@ func TestInvalidRequestsAreRefused(t *testing.T) {
 		"valid host":        {&http1.Request{Host: "h\r\nA: b"}},
 		"control character": {&http1.Request{Header: fields("A", "b\r\nC: d")}},
 		"client's to write": {&http1.Request{Header: fields("content-length", "1")}},
-		"both":              {&http1.Request{Body: []byte("a"), Length: 1}},
+		"both":              {&http1.Request{Body: []byte("a"), ContentLength: 1}},
 		"no request":        {aGet, "body"},
-		"before the End":    {&http1.Request{Length: 1}, aGet},
-		"not as long":       {&http1.Request{Length: 1}, "ab"},
-		"as long as":        {&http1.Request{Length: 1}, &http1.End{}},
-		"a trailer needs":   {&http1.Request{Length: 1}, "a", &http1.End{Trailer: fields("T", "v")}},
+		"before the End":    {&http1.Request{ContentLength: 1}, aGet},
+		"not as long":       {&http1.Request{ContentLength: 1}, "ab"},
+		"as long as":        {&http1.Request{ContentLength: 1}, &http1.End{}},
+		"a trailer needs":   {&http1.Request{ContentLength: 1}, "a", &http1.End{Trailer: fields("T", "v")}},
 	} {
 		c := enginetest.New(t, http1.Client(nil))
 		assert.ErrorContains(t, c.Write(messages...), want)

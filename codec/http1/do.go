@@ -18,7 +18,7 @@ import (
 // Do borrows r, which must have its whole body and must not ask for a tunnel or an upgrade.
 func Do(ch *engine.Channel, r *Request, limit int) *engine.Future[*Response] {
 	future, settle := engine.NewFuture[*Response](ch.Loop())
-	if r.Length != 0 || r.Method == http.MethodConnect || r.Header.Get("Upgrade") != nil {
+	if r.ContentLength != 0 || r.Method == http.MethodConnect || r.Header.Get("Upgrade") != nil {
 		settle(nil, errors.New("http1: Do cannot stream a body or switch protocols: write the Request to the channel"))
 		return future
 	}

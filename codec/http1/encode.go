@@ -15,8 +15,8 @@ import (
 
 var (
 	errBodyOpen   = errors.New("http1: a request was written before the End of the last one's body")
-	errNoBodyOpen = errors.New("http1: part of a body was written, but no request with a Length is open")
-	errBodyLength = errors.New("http1: the body is not as long as its request's Length")
+	errNoBodyOpen = errors.New("http1: part of a body was written, but no request with a ContentLength is open")
+	errBodyLength = errors.New("http1: the body is not as long as its request's ContentLength")
 )
 
 func (cl *client) OnWrite(c *engine.Context, msg any) (err error) {
@@ -54,12 +54,12 @@ func (cl *client) writeRequest(r *Request, from *call) error {
 	if err != nil {
 		return err
 	}
-	length := cmp.Or(r.Length, int64(len(r.Body)))
+	length := cmp.Or(r.ContentLength, int64(len(r.Body)))
 	if length == 0 && method != http.MethodPost && method != http.MethodPut && method != http.MethodPatch {
 		length = -1
 	}
-	cl.batch, cl.open, cl.unsent = head, r.Length != 0, r.Length
-	cl.endHead(length, r.Length < 0)
+	cl.batch, cl.open, cl.unsent = head, r.ContentLength != 0, r.ContentLength
+	cl.endHead(length, r.ContentLength < 0)
 	cl.bulky = cl.bulky && cl.asked.Len() > 0 || cl.open || len(r.Body) > largestCopy
 	cl.asked.Push(question{
 		head: method == http.MethodHead, connect: method == http.MethodConnect, call: from,
@@ -90,8 +90,8 @@ func (cl *client) appendHead(out httpseam.Lines, method string, r *Request) ([]b
 		return nil, fmt.Errorf("http1: the target %q has a space or a control character", target)
 	case httpseam.Span(&httpseam.HostBytes, host) < len(host):
 		return nil, fmt.Errorf("http1: %q is not a valid host", host)
-	case r.Length != 0 && len(r.Body) > 0:
-		return nil, errors.New("http1: a request has both a Body and a Length")
+	case r.ContentLength != 0 && len(r.Body) > 0:
+		return nil, errors.New("http1: a request has both a Body and a ContentLength")
 	}
 	out = append(append(append(out, method...), ' '), target...)
 	out = append(append(append(out, " HTTP/1.1\r\nHost: "...), host...), "\r\n"...)
@@ -113,7 +113,7 @@ func addFields(out *httpseam.Lines, h web.Header) error {
 	for _, f := range h {
 		for _, reserved := range [...]string{"Host", "Content-Length", "Transfer-Encoding"} {
 			if httpseam.EqualFold(f.Name, reserved) {
-				return fmt.Errorf("http1: the header %s is the client's to write: set the Request's Host or Length", reserved)
+				return fmt.Errorf("http1: the header %s is the client's to write: set the Request's Host or ContentLength", reserved)
 			}
 		}
 		if err := httpseam.AddLine(out, f.Name, f.Value); err != nil {
@@ -144,7 +144,7 @@ func (cl *client) writeEnd(e *End) error {
 	case cl.unsent > 0:
 		return errBodyLength
 	case !cl.chunked && len(e.Trailer) > 0:
-		return errors.New("http1: a trailer needs a request whose Length is -1")
+		return errors.New("http1: a trailer needs a request whose ContentLength is -1")
 	}
 	var trailer httpseam.Lines
 	if err := addFields(&trailer, e.Trailer); err != nil {

@@ -13,11 +13,11 @@ type Request struct {
 	Method, Target, Host string
 	// Header must leave Host, Content-Length and Transfer-Encoding to the client.
 	Header web.Header
-	// Body is the whole body, unless there is a Length.
+	// Body is the whole body, unless there is a ContentLength.
 	Body []byte
-	// Length, unless zero, says that the body follows: as writes of bytes or file regions, and then
+	// ContentLength, unless zero, says that the body follows: as writes of bytes or file regions, and then
 	// of an *[End]. It is -1 if the length is not known.
-	Length int64
+	ContentLength int64
 }
 
 // HoldMessage implements [engine.Reused].

@@ -1,12 +1,12 @@
 // Package proxyproto speaks versions 1 and 2 of HAProxy's PROXY protocol, by which a balancer tells
 // a server whom each connection is from.
 //
-// A server puts a decoder first in its pipeline, and asks [RemoteAddr] for the client:
+// A server puts [Server] first in its pipeline, and asks [RemoteAddr] for the client:
 //
 //	balancers := &proxyproto.Config{Trusted: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}}
-//	init := func(p *engine.Pipeline) { p.AddLast(proxyproto.NewDecoder(balancers), handler) }
+//	init := func(p *engine.Pipeline) { p.AddLast(proxyproto.Server(balancers), handler) }
 //
-// A proxy puts [Send] first in the pipeline of each connection that it dials.
+// A proxy puts [Client] first in the pipeline of each connection that it dials.
 package proxyproto
 
 import (
@@ -41,8 +41,8 @@ type Config struct {
 	// AllowDirect serves other peers as themselves, without looking for a header. By default they
 	// are reset with [ErrUntrusted].
 	AllowDirect bool
-	// Timeout is how long the whole header may take. The default is ten seconds.
-	Timeout time.Duration
+	// HeaderTimeout is how long the whole header may take. The default is ten seconds.
+	HeaderTimeout time.Duration
 	// MaxSize is the largest header, in bytes. The default is 4 KiB.
 	MaxSize int
 }
@@ -51,8 +51,8 @@ func (c *Config) check() error {
 	switch {
 	case len(c.Trusted) == 0 && !c.TrustLocal:
 		return errors.New("proxyproto: the Config trusts nobody: name the proxies in Trusted")
-	case c.Timeout < 0 || c.MaxSize < 0:
-		return fmt.Errorf("proxyproto: a limit is negative: Timeout %v, MaxSize %d", c.Timeout, c.MaxSize)
+	case c.HeaderTimeout < 0 || c.MaxSize < 0:
+		return fmt.Errorf("proxyproto: a limit is negative: HeaderTimeout %v, MaxSize %d", c.HeaderTimeout, c.MaxSize)
 	case slices.ContainsFunc(c.Trusted, func(p netip.Prefix) bool { return !p.IsValid() || p.Addr().Is4In6() }):
 		return fmt.Errorf("proxyproto: a prefix is invalid, or IPv4 written as IPv6, in %v", c.Trusted)
 	}
@@ -67,13 +67,13 @@ func (c *Config) trusts(peer net.Addr) bool {
 	return c.TrustLocal && peer != nil && (peer.Network() == "unix" || peer.Network() == "local")
 }
 
-// NewDecoder returns a handler for one channel, to go first in its pipeline. It reads the header,
+// Server returns a handler for one channel, to go first in its pipeline. It reads the header,
 // sends it on as an event of type *[Header], and leaves, so the rest of the stream costs nothing.
 // A direct connection gets the event too, with Local set. config must not change afterwards.
 //
 // The handlers behind it see OnOpen before the header has come, but no input. A header that is
 // malformed, too long or late resets the connection, whatever an error handler says.
-func NewDecoder(config *Config) engine.Handler { return &decoder{config: cmp.Or(config, &Config{})} }
+func Server(config *Config) engine.Handler { return &decoder{config: cmp.Or(config, &Config{})} }
 
 type decoder struct {
 	codec.Stream
@@ -98,7 +98,7 @@ func (d *decoder) OnAdd(c *engine.Context) error {
 	return nil
 }
 
-func (d *decoder) timeout() time.Duration { return cmp.Or(d.config.Timeout, defaultTimeout) }
+func (d *decoder) timeout() time.Duration { return cmp.Or(d.config.HeaderTimeout, defaultTimeout) }
 
 func (d *decoder) expire(c *engine.Context) {
 	if !c.Reading() { // the header may well be waiting in the socket
@@ -174,9 +174,9 @@ func For(ch *engine.Channel) *Header {
 	return h
 }
 
-// Send returns a handler that writes h, which it borrows, as soon as it is added. Put it first, in
+// Client returns a handler that writes h, which it borrows, as soon as it is added. Put it first, in
 // front of TLS too. A header that cannot be written fails the channel.
-func Send(h *Header) engine.Handler {
+func Client(h *Header) engine.Handler {
 	var s sender
 	s.wire, s.err = h.AppendBinary(nil)
 	return &s

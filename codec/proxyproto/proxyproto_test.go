@@ -36,7 +36,7 @@ func TestDecoderTakesAnySplit(t *testing.T) {
 			continue // the same code, at a cost in time
 		}
 		for pieces := range enginetest.Splits(c.wire + "rest") {
-			ch := enginetest.New(t, proxyproto.NewDecoder(everybody))
+			ch := enginetest.New(t, proxyproto.Server(everybody))
 			ch.Feed(pieces...)
 			require.Equal(t, []any{&c.header}, ch.Events(), "%q", pieces)
 			assert.Equal(t, &c.header, proxyproto.Received(ch.Channel()))
@@ -54,7 +54,7 @@ func TestBadHeadersResetWhateverHandlersSay(t *testing.T) {
 		signature + "\x21\x11\xff\xff": codec.ErrTooLong,
 		"PROXY TCP4 1.":                os.ErrDeadlineExceeded,
 	} {
-		ch := enginetest.New(t, proxyproto.NewDecoder(everybody), swallowErrors)
+		ch := enginetest.New(t, proxyproto.Server(everybody), swallowErrors)
 		if ch.Feed(input); errors.Is(want, os.ErrDeadlineExceeded) {
 			ch.Advance(9 * time.Second)
 			ch.Feed("2") // a trickle buys no time
@@ -67,11 +67,11 @@ func TestBadHeadersResetWhateverHandlersSay(t *testing.T) {
 }
 
 func TestEOF(t *testing.T) {
-	check := enginetest.New(t, proxyproto.NewDecoder(everybody))
+	check := enginetest.New(t, proxyproto.Server(everybody))
 	check.EndInput()
 	assert.True(t, check.OutputEnded(), "a health check that only connects is no error")
 
-	cut := enginetest.New(t, proxyproto.NewDecoder(everybody))
+	cut := enginetest.New(t, proxyproto.Server(everybody))
 	cut.Feed("PROXY TC")
 	cut.EndInput()
 	assert.ErrorIs(t, cut.Err(), io.ErrUnexpectedEOF)
@@ -80,12 +80,12 @@ func TestEOF(t *testing.T) {
 func TestBadConfigs(t *testing.T) {
 	for want, config := range map[string]*proxyproto.Config{
 		"trusts nobody":   nil,
-		"negative":        {TrustLocal: true, Timeout: -1},
+		"negative":        {TrustLocal: true, HeaderTimeout: -1},
 		"is invalid":      {Trusted: []netip.Prefix{{}}},
 		"written as IPv6": trusting("::ffff:10.0.0.0/104"),
 	} {
 		ch := enginetest.New(t, swallowErrors)
-		ch.Do(func(c *engine.Context) { c.Pipeline().AddFirst(proxyproto.NewDecoder(config)) })
+		ch.Do(func(c *engine.Context) { c.Pipeline().AddFirst(proxyproto.Server(config)) })
 		assert.ErrorContains(t, ch.Err(), want)
 	}
 }
@@ -99,7 +99,7 @@ func TestOnlyNamedSourcesAreBelieved(t *testing.T) {
 	const line = "PROXY TCP4 192.0.2.1 192.0.2.2 1 2\r\n"
 	testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
 		ask := func(config *proxyproto.Config) (own net.Addr, reply string) {
-			server := bed.Serve(func(p *engine.Pipeline) { p.AddLast(proxyproto.NewDecoder(config), tellAddress, testbed.Echo) })
+			server := bed.Serve(func(p *engine.Pipeline) { p.AddLast(proxyproto.Server(config), tellAddress, testbed.Echo) })
 			conn, err := net.DialTimeout("tcp", server.Addr().String(), testbed.Patience)
 			if err != nil {
 				return nil, "" // the reset can come that early
@@ -131,20 +131,20 @@ func TestSendReachesADecoder(t *testing.T) {
 		g := bed.Group(engine.Config{})
 		onward := make(chan *proxyproto.Header, 1)
 		server := bed.Listen(g, func(p *engine.Pipeline) {
-			p.AddLast(proxyproto.NewDecoder(everybody), engine.OnRead(func(c *engine.Context, _ *bufpool.Buf) error {
+			p.AddLast(proxyproto.Server(everybody), engine.OnRead(func(c *engine.Context, _ *bufpool.Buf) error {
 				onward <- proxyproto.For(c.Channel())
 				return nil
 			}))
 		}, nil)
 		sent := &proxyproto.Header{Version: 2, Source: tcp("[2001:db8::1]:1"), Destination: tcp("[2001:db8::2]:2")}
 		greet := engine.OnOpen(func(c *engine.Context) error { return c.Write("x") })
-		bed.Connect(g, server, testbed.Handlers(proxyproto.Send(sent), greet))
+		bed.Connect(g, server, testbed.Handlers(proxyproto.Client(sent), greet))
 		assert.Equal(t, sent, testbed.Receive(t, onward))
 	})
 }
 
 func TestSendFailsForABadHeader(t *testing.T) {
 	ch := enginetest.New(t, swallowErrors)
-	ch.Do(func(c *engine.Context) { c.Pipeline().AddFirst(proxyproto.Send(&proxyproto.Header{Version: 3})) })
+	ch.Do(func(c *engine.Context) { c.Pipeline().AddFirst(proxyproto.Client(&proxyproto.Header{Version: 3})) })
 	assert.ErrorContains(t, ch.Err(), "no version 3")
 }

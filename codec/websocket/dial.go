@@ -23,8 +23,8 @@ type DialConfig struct {
 	HandshakeTimeout time.Duration
 	// TLS is for a wss URL. Its ServerName defaults to the URL's host, and its NextProtos are ignored.
 	TLS *tls.Config
-	// Transport describes the connection underneath.
-	Transport *engine.DialConfig
+	// Dial describes the connection underneath.
+	Dial *engine.DialConfig
 }
 
 // Dial connects to a ws or wss URL from l, such as [engine.Group.Next], and never blocks. After the
@@ -49,7 +49,7 @@ func Dial(ctx context.Context, l *engine.Loop, url string, init engine.Init, con
 			h.install(p)
 		}
 	}
-	dial := l.Dial(ctx, "tcp", net.JoinHostPort(h.url.Hostname(), cmp.Or(h.url.Port(), port)), install, config.Transport)
+	dial := l.Dial(ctx, "tcp", net.JoinHostPort(h.url.Hostname(), cmp.Or(h.url.Port(), port)), install, config.Dial)
 	stop := context.AfterFunc(ctx, func() { settle(nil, ctx.Err()) })
 	dial.OnDone(func(_ *engine.Channel, err error) {
 		if err != nil {
@@ -70,7 +70,7 @@ func Dial(ctx context.Context, l *engine.Loop, url string, init engine.Init, con
 
 // Client is [Dial] for a connection that the caller makes, such as one over a Unix socket. The result
 // adds the handshake to the end of a pipeline, and a failure of that closes the channel. Of config,
-// TLS and Transport are not used.
+// TLS and Dial are not used.
 func Client(url string, init engine.Init, config *DialConfig) engine.Init {
 	return func(p *engine.Pipeline) { newHandshake(url, init, cmp.Or(config, &DialConfig{})).install(p) }
 }

@@ -67,9 +67,9 @@ var (
 func (p *party) build(pipeline *engine.Pipeline) {
 	switch {
 	case p.proxyHeader && p.isServer:
-		pipeline.AddLast(proxyproto.NewDecoder(balancers))
+		pipeline.AddLast(proxyproto.Server(balancers))
 	case p.proxyHeader:
-		pipeline.AddLast(proxyproto.Send(&proxyproto.Header{Version: 1 + p.Rand().IntN(2), Source: claimedSource, Destination: claimedSource}))
+		pipeline.AddLast(proxyproto.Client(&proxyproto.Header{Version: 1 + p.Rand().IntN(2), Source: claimedSource, Destination: claimedSource}))
 	}
 	switch client, server := tlsConfigs(); {
 	case p.tls && p.isServer:

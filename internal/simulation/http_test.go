@@ -25,7 +25,7 @@ func httpOne(*run) *protocol {
 		},
 		message: func(_ *party, data []byte) any { return &http1.Request{Method: http.MethodPost, Body: data} },
 		inPieces: func(p *party, data []byte) []any {
-			messages := []any{&http1.Request{Method: http.MethodPost, Length: pick(p.Rand(), -1, int64(len(data)))}}
+			messages := []any{&http1.Request{Method: http.MethodPost, ContentLength: pick(p.Rand(), -1, int64(len(data)))}}
 			for _, piece := range p.cut(data) {
 				messages = append(messages, piece)
 			}
