@@ -119,7 +119,9 @@ func TestWebSocketGorillaServer(t *testing.T) {
 			for _, compress := range []bool{false, true} {
 				heard, ended := make(chan socketMessage, 1), make(chan websocket.Ended, 1)
 				ch := testbed.Await(t, websocket.Dial(t.Context(), group.Next(), "ws"+strings.TrimPrefix(server.URL, "http"), testbed.Handlers(
-					engine.OnOpen(func(c *engine.Context) error { return c.Write(websocket.Ping{Data: websocket.Subprotocol(c)}) }),
+					engine.OnOpen(func(c *engine.Context) error {
+						return c.Write(websocket.Ping{Data: websocket.Subprotocol(c.Channel())})
+					}),
 					engine.OnEvent(func(_ *engine.Context, p websocket.Pong) error { heard <- socketMessage{payload: p.Data}; return nil }),
 					engine.OnEvent(func(_ *engine.Context, e websocket.Ended) error { ended <- e; return nil }),
 					engine.OnRead(func(_ *engine.Context, m *websocket.Message) error {

@@ -55,12 +55,13 @@ func (w *conn) rareState() *rareState {
 	return w.rare
 }
 
-// Subprotocol returns the subprotocol that the handshake of c's channel has agreed on, if any.
-func Subprotocol(c *engine.Context) string {
-	if w, _ := engine.Find[*conn](c.Pipeline()); w != nil {
-		return w.subprotocol
-	}
-	return ""
+var subprotocols engine.Attr[string]
+
+// Subprotocol returns the subprotocol that ch's handshake has agreed on, if any. It is safe from any
+// goroutine.
+func Subprotocol(ch *engine.Channel) string {
+	name, _ := subprotocols.Get(ch)
+	return name
 }
 
 // decideGoodbye keeps the first reason to close that it is given.
@@ -174,6 +175,9 @@ func (w *conn) OnRemove(c *engine.Context) {
 // install returns an Init that adds the protocol's handler, and then has init add the application's.
 func (t terms) install(init engine.Init) engine.Init {
 	return func(p *engine.Pipeline) {
+		if t.subprotocol != "" {
+			subprotocols.Set(p.Channel(), t.subprotocol)
+		}
 		if p.AddLast(&conn{terms: t}) == nil && init != nil {
 			init(p)
 		}

@@ -80,7 +80,7 @@ func TestClientAndServer(t *testing.T) {
 		heard := make(chan string, len(messages)+1)
 		url := map[bool]string{false: "ws://", true: "wss://"}[s.secure] + s.listener.Addr().String()
 		ch := testbed.Await(t, Dial(t.Context(), s.group.Next(), url, testbed.Handlers(
-			engine.OnOpen(func(c *engine.Context) error { return c.Write(Text(Subprotocol(c))) }),
+			engine.OnOpen(func(c *engine.Context) error { return c.Write(Text(Subprotocol(c.Channel()))) }),
 			engine.OnRead(func(_ *engine.Context, m *Message) error { heard <- m.String(); return nil }),
 			engine.OnEvent(func(_ *engine.Context, e Ended) error { heard <- fmt.Sprint(e.Code); return e.Err }),
 		), &DialConfig{Config: config, TLS: certificate.Client()}))
