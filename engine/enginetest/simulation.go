@@ -31,7 +31,7 @@ const (
 //
 //   - A worker that has blocked runs beside the turn that wakes it.
 //   - Other goroutines and the real clock are not controlled, and simulated time does not wait for
-//     them. That includes the enforcement of [engine.Config.Budget].
+//     them. That includes the enforcement of [engine.Config.Budget], and a context that cancels a dial.
 //   - TLS handshakes vary in length with ECDSA keys, though not with Ed25519 or RSA.
 //
 // A run fails by itself if a handler panics, or if a buffer has leaked by its end.
