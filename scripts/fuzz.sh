@@ -8,6 +8,6 @@ shift
 status=0
 for target in $(git grep -E -o '^func Fuzz\w+' -- '*_test.go' | sed 's|/[^/]*:func |:|'); do
 	echo "== $target"
-	go test -tags whorldebug -run '^$' -fuzz "^${target#*:}\$" -fuzztime "$time" "$@" "./${target%:*}" || status=1
+	go test -run '^$' -fuzz "^${target#*:}\$" -fuzztime "$time" "$@" "./${target%:*}" || status=1
 done
 exit $status
