@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"runtime/debug"
 )
 
@@ -13,8 +14,9 @@ var (
 	// ErrBudget says that a channel was aborted because it made no progress while its group was
 	// past [Config.Budget].
 	ErrBudget = errors.New("whorl: stalled while the group was past its memory budget")
-	// ErrCloseTimeout says that a closing channel made no progress for [Limits.CloseTimeout].
-	ErrCloseTimeout = errors.New("whorl: the peer stopped reading before the close finished")
+	// ErrCloseTimeout says that a closing channel made no progress for [Limits.CloseTimeout]. It wraps
+	// [os.ErrDeadlineExceeded].
+	ErrCloseTimeout = fmt.Errorf("whorl: the peer stopped reading before the close finished: %w", os.ErrDeadlineExceeded)
 	// ErrAborted says that Abort was called without a cause.
 	ErrAborted = errors.New("whorl: aborted")
 	// ErrDeadlock is returned by a wait on the very loop that would have to end it.

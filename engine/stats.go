@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"math/bits"
+	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -55,7 +56,7 @@ const (
 	ClosedByError    CloseCause = "error"    // a handler's error, panic or Abort
 	ClosedByBacklog  CloseCause = "backlog"  // [ErrBacklog]
 	ClosedByBudget   CloseCause = "budget"   // [ErrBudget]
-	ClosedByTimeout  CloseCause = "timeout"  // [ErrCloseTimeout]
+	ClosedByTimeout  CloseCause = "timeout"  // [os.ErrDeadlineExceeded], which the errors of timeouts wrap
 	ClosedByShutdown CloseCause = "shutdown" // [ErrShutdown]
 )
 
@@ -67,7 +68,7 @@ var closeCauses = [...]struct {
 	{ClosedCleanly, func(err error) bool { return err == nil }},
 	{ClosedByBacklog, func(err error) bool { return errors.Is(err, ErrBacklog) }},
 	{ClosedByBudget, func(err error) bool { return errors.Is(err, ErrBudget) }},
-	{ClosedByTimeout, func(err error) bool { return errors.Is(err, ErrCloseTimeout) }},
+	{ClosedByTimeout, func(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }},
 	{ClosedByShutdown, func(err error) bool { return errors.Is(err, ErrShutdown) }},
 	{ClosedByNetwork, func(err error) bool { return errors.As(err, new(syscall.Errno)) }},
 	{ClosedByError, func(error) bool { return true }},

@@ -45,7 +45,9 @@ func TestStatsCountTrafficAndClosesByCause(t *testing.T) {
 		require.NoError(t, reset.(*net.TCPConn).SetLinger(0))
 		require.NoError(t, reset.Close())
 
-		s := awaitStats(t, g, func(s engine.Stats) bool { return s.Channels == 2 && s.BytesRead == 15 && s.BytesWritten == 15 && s.Busy > 0 })
+		s := awaitStats(t, g, func(s engine.Stats) bool {
+			return s.Channels == 2 && s.BytesRead == 15 && s.BytesWritten == 15 && s.Busy > 0
+		})
 		assert.Equal(t, map[engine.CloseCause]int64{
 			engine.ClosedCleanly: 1, engine.ClosedByNetwork: 1, engine.ClosedByError: 1,
 			engine.ClosedByBacklog: 0, engine.ClosedByBudget: 0, engine.ClosedByTimeout: 0, engine.ClosedByShutdown: 0,

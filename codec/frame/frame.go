@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	// ErrBadLength says that a frame's length is negative or malformed.
-	ErrBadLength = errors.New("frame: bad length")
+	// ErrMalformed says that a frame's length is negative or overflows.
+	ErrMalformed = errors.New("frame: malformed length")
 	// ErrUnframable says that the format cannot carry a message that was written, so that the peer
 	// would have read something else.
 	ErrUnframable = errors.New("frame: cannot frame the message")

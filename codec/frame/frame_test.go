@@ -81,9 +81,9 @@ func TestBadLengthsAreRefusedAtTheHeader(t *testing.T) {
 		{frame.Length{Width: 8, Adjust: 9}, strings.Repeat("\xff", 8), codec.ErrTooLong},
 		{frame.Length{Width: 8, Adjust: -8, MaxSize: math.MaxInt}, strings.Repeat("\xff", 8), codec.ErrTooLong},
 		{frame.Length{Width: 1, Whole: true, MaxSize: 5}, "\x05", codec.ErrTooLong},
-		{frame.Length{Width: 2, Adjust: -2}, "\x00\x01", frame.ErrBadLength},
+		{frame.Length{Width: 2, Adjust: -2}, "\x00\x01", frame.ErrMalformed},
 		{frame.Varint{}, "\x81\x80\x40", codec.ErrTooLong},
-		{frame.Varint{}, strings.Repeat("\x80", 10), frame.ErrBadLength},
+		{frame.Varint{}, strings.Repeat("\x80", 10), frame.ErrMalformed},
 		{frame.Lines{}, strings.Repeat("x", 64<<10+1), codec.ErrTooLong},
 		{frame.Delimited{Delimiter: ";"}, strings.Repeat("x", 64<<10+1), codec.ErrTooLong},
 	} {

@@ -73,7 +73,7 @@ func (f *length) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error
 		rest := int(min(value, uint64(4*largestSetting))) + f.Adjust
 		switch size := f.header + rest; {
 		case rest < 0:
-			err = fmt.Errorf("%w: the field holds %d, which with an Adjust of %d is negative", ErrBadLength, value, f.Adjust)
+			err = fmt.Errorf("%w: the field holds %d, which with an Adjust of %d is negative", ErrMalformed, value, f.Adjust)
 		case f.kept+rest > f.MaxSize:
 			err = announced(value, f.MaxSize)
 		case len(p) < size:
@@ -141,7 +141,7 @@ func (f *varint) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error
 		value, header := binary.Uvarint(in.Bytes())
 		switch size := header + int(value); {
 		case header < 0 || header == 0 && in.Len() >= binary.MaxVarintLen64:
-			err = fmt.Errorf("%w: the varint overflows 64 bits", ErrBadLength)
+			err = fmt.Errorf("%w: the varint overflows 64 bits", ErrMalformed)
 		case header == 0:
 			err = bufpool.ErrShort
 		case value > uint64(f.MaxSize):

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 
 // transcript returns the messages and the kinds of error that a whole stream gives, in order.
 func transcript(t enginetest.TB, format frame.Format, pieces []string) (got []string) {
-	kinds := map[error]string{codec.ErrTooLong: "too long", frame.ErrBadLength: "bad length", io.ErrUnexpectedEOF: "cut off"}
+	kinds := map[error]string{codec.ErrTooLong: "too long", frame.ErrMalformed: "bad length", io.ErrUnexpectedEOF: "cut off"}
 	ch := enginetest.New(t, frame.NewDecoder(format),
 		engine.OnRead(func(_ *engine.Context, b *bufpool.Buf) error {
 			got = append(got, b.String())

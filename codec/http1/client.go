@@ -17,8 +17,9 @@ import (
 )
 
 var (
-	// ErrBadResponse says that a response breaks the rules of HTTP or a limit.
-	ErrBadResponse = errors.New("http1: bad response")
+	// ErrMalformed says that a response breaks the rules of HTTP. One that is past a limit gives
+	// [codec.ErrTooLong] instead.
+	ErrMalformed = errors.New("http1: malformed response")
 
 	errCutShort   = fmt.Errorf("http1: the connection closed before the response had come: %w", io.ErrUnexpectedEOF)
 	errSilence    = fmt.Errorf("http1: the server took too long: %w", os.ErrDeadlineExceeded)
@@ -124,7 +125,12 @@ func (cl *client) Decode(c *engine.Context, in *bufpool.Buf) (err error) {
 		err = cl.takeHead(in)
 	}
 	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		err = fmt.Errorf("%w: %s", ErrBadResponse, status.Message)
+		switch status.Status {
+		case http.StatusRequestEntityTooLarge, http.StatusRequestURITooLong, http.StatusRequestHeaderFieldsTooLarge:
+			err = fmt.Errorf("http1: %w: %s", codec.ErrTooLong, status.Message)
+		default:
+			err = fmt.Errorf("%w: %s", ErrMalformed, status.Message)
+		}
 		cl.failCalls(err)
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/codec"
 	"github.com/whorl-engine/whorl/codec/http1"
 	"github.com/whorl-engine/whorl/codec/web"
 	"github.com/whorl-engine/whorl/engine"
@@ -76,13 +77,13 @@ var (
 		{[]any{aGet, aGet}, "HTTP/1.0 204 x\r\n\r\n" + reply(""), "<204 []><end []>", io.ErrUnexpectedEOF},
 		{[]any{aHead, aGet}, okLine + "Content-Length: x\r\nConnection: close\r\n\r\n" + reply(""),
 			"<200 [{Content-Length x} {Connection close}]><end []>", io.ErrUnexpectedEOF},
-		{[]any{aGet}, "HTTP/1.1 101 x\r\n\r\n", "", http1.ErrBadResponse},
-		{[]any{aGet}, "HTTP/1.1 20 x\r\n\r\n", "", http1.ErrBadResponse},
-		{[]any{aGet}, "HTTP/1.1 2000\r\n\r\n", "", http1.ErrBadResponse},
-		{[]any{aGet}, "SSH-2.0\r\n", "", http1.ErrBadResponse},
-		{[]any{aGet}, okLine + " A: b\r\n\r\n", "", http1.ErrBadResponse},
-		{[]any{aGet}, okLine + "Content-Length: 1\r\n" + chunked, "", http1.ErrBadResponse},
-		{[]any{aGet}, okLine + strings.Repeat("A: b\r\n", 5), "", http1.ErrBadResponse},
+		{[]any{aGet}, "HTTP/1.1 101 x\r\n\r\n", "", http1.ErrMalformed},
+		{[]any{aGet}, "HTTP/1.1 20 x\r\n\r\n", "", http1.ErrMalformed},
+		{[]any{aGet}, "HTTP/1.1 2000\r\n\r\n", "", http1.ErrMalformed},
+		{[]any{aGet}, "SSH-2.0\r\n", "", http1.ErrMalformed},
+		{[]any{aGet}, okLine + " A: b\r\n\r\n", "", http1.ErrMalformed},
+		{[]any{aGet}, okLine + "Content-Length: 1\r\n" + chunked, "", http1.ErrMalformed},
+		{[]any{aGet}, okLine + strings.Repeat("A: b\r\n", 5), "", codec.ErrTooLong},
 	}
 )
 
@@ -186,7 +187,7 @@ func TestDo(t *testing.T) {
 	}, testbed.Await(t, first))
 	for _, failed := range []*engine.Future[*http1.Response]{second, third, do(aGet)} {
 		_, err = testbed.Outcome(t, failed)
-		assert.ErrorContains(t, err, "larger than 2 bytes")
+		assert.ErrorContains(t, err, "message too long: the limit is 2 bytes")
 	}
 	assert.Empty(t, c.Messages())
 }
@@ -199,4 +200,8 @@ func TestADrainingClientWaitsForItsResponses(t *testing.T) {
 	c.Feed(reply("ab"))
 	assert.Equal(t, "ab", string(testbed.Await(t, response).Body))
 	assert.True(t, c.Closed())
+}
+
+func TestANegativeLimitIsNotTakenForTheDefault(t *testing.T) {
+	assert.PanicsWithValue(t, "web: a limit is negative: -1s", func() { http1.Client(&web.Limits{IdleTimeout: -time.Second}) })
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/whorl-engine/whorl/bufpool"
+	"github.com/whorl-engine/whorl/codec"
 	"github.com/whorl-engine/whorl/codec/web"
 	"github.com/whorl-engine/whorl/engine"
 )
@@ -53,7 +54,7 @@ func (c *call) begin(r *Response) { c.response = r.HoldMessage().Msg.(*Response)
 func (c *call) add(ctx *engine.Context, piece *bufpool.Buf) {
 	r := c.response
 	if size := len(r.Body) + piece.Len(); max(int64(size), r.ContentLength) > int64(c.limit) {
-		err := fmt.Errorf("%w: the body is larger than %d bytes", ErrBadResponse, c.limit)
+		err := fmt.Errorf("http1: the response's body: %w", codec.TooLong(c.limit))
 		c.settle(nil, err)
 		ctx.Abort(err)
 		return

@@ -159,12 +159,12 @@ func (s *Server) limits() *web.Limits {
 	l, defaults := s.Limits, (*web.Limits)(nil).WithDefaults()
 	l.MaxHeaderBytes = cmp.Or(l.MaxHeaderBytes, max(s.MaxHeaderBytes, 0), defaults.MaxHeaderBytes)
 	l.MaxRequestLine = cmp.Or(l.MaxRequestLine, l.MaxHeaderBytes)
-	l.HeaderTimeout = cmp.Or(l.HeaderTimeout, timeout(cmp.Or(s.ReadHeaderTimeout, s.ReadTimeout)))
-	l.IdleTimeout = cmp.Or(l.IdleTimeout, timeout(cmp.Or(s.IdleTimeout, s.ReadTimeout)))
-	l.BodyTimeout = cmp.Or(l.BodyTimeout, max(timeout(s.ReadTimeout), defaults.BodyTimeout))
-	l.SendTimeout = cmp.Or(l.SendTimeout, max(timeout(s.WriteTimeout), defaults.SendTimeout))
+	l.HeaderTimeout = cmp.Or(timeout(l.HeaderTimeout), timeout(cmp.Or(s.ReadHeaderTimeout, s.ReadTimeout)))
+	l.IdleTimeout = cmp.Or(timeout(l.IdleTimeout), timeout(cmp.Or(s.IdleTimeout, s.ReadTimeout)))
+	l.BodyTimeout = cmp.Or(timeout(l.BodyTimeout), max(timeout(s.ReadTimeout), defaults.BodyTimeout))
+	l.SendTimeout = cmp.Or(timeout(l.SendTimeout), max(timeout(s.WriteTimeout), defaults.SendTimeout))
 	if s.HTTP2 != nil {
-		l.MaxStreams = cmp.Or(l.MaxStreams, s.HTTP2.MaxConcurrentStreams)
+		l.MaxStreams = cmp.Or(l.MaxStreams, max(s.HTTP2.MaxConcurrentStreams, 0))
 	}
 	return &l
 }

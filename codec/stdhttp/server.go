@@ -19,7 +19,8 @@ type Server struct {
 
 	// Engine configures the group. Its Logger defaults to ErrorLog, if there is one.
 	Engine engine.Config
-	// Limits has bounds that an http.Server lacks. Where both set one, this one counts.
+	// Limits has bounds that an http.Server lacks. Where both set one, this one counts. As there, a
+	// negative timeout means none.
 	Limits web.Limits
 
 	mu       sync.Mutex

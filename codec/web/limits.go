@@ -2,11 +2,12 @@ package web
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 )
 
-// Limits bound what a peer may send, and how slowly. A field that is not positive takes its default,
-// and so does each field of a nil *Limits.
+// Limits bound what a peer may send, and how slowly. A zero field takes its default, and a nil pointer
+// all. A function that is given a negative one panics.
 type Limits struct {
 	// MaxRequestLine is the length of the request line, past which the status is 414. The default is 8 KiB.
 	MaxRequestLine int
@@ -45,16 +46,21 @@ func (l *Limits) WithDefaults() Limits {
 		return d
 	}
 	return Limits{
-		MaxRequestLine:    positiveOr(l.MaxRequestLine, d.MaxRequestLine),
-		MaxHeaderBytes:    positiveOr(l.MaxHeaderBytes, d.MaxHeaderBytes),
-		MaxHeaderFields:   positiveOr(l.MaxHeaderFields, d.MaxHeaderFields),
-		MaxChunkExtension: positiveOr(l.MaxChunkExtension, d.MaxChunkExtension),
-		MaxStreams:        positiveOr(l.MaxStreams, d.MaxStreams),
-		HeaderTimeout:     positiveOr(l.HeaderTimeout, d.HeaderTimeout),
-		BodyTimeout:       positiveOr(l.BodyTimeout, d.BodyTimeout),
-		SendTimeout:       positiveOr(l.SendTimeout, d.SendTimeout),
-		IdleTimeout:       positiveOr(l.IdleTimeout, d.IdleTimeout),
+		MaxRequestLine:    limitOr(l.MaxRequestLine, d.MaxRequestLine),
+		MaxHeaderBytes:    limitOr(l.MaxHeaderBytes, d.MaxHeaderBytes),
+		MaxHeaderFields:   limitOr(l.MaxHeaderFields, d.MaxHeaderFields),
+		MaxChunkExtension: limitOr(l.MaxChunkExtension, d.MaxChunkExtension),
+		MaxStreams:        limitOr(l.MaxStreams, d.MaxStreams),
+		HeaderTimeout:     limitOr(l.HeaderTimeout, d.HeaderTimeout),
+		BodyTimeout:       limitOr(l.BodyTimeout, d.BodyTimeout),
+		SendTimeout:       limitOr(l.SendTimeout, d.SendTimeout),
+		IdleTimeout:       limitOr(l.IdleTimeout, d.IdleTimeout),
 	}
 }
 
-func positiveOr[T int | time.Duration](v, fallback T) T { return cmp.Or(max(v, 0), fallback) }
+func limitOr[T int | time.Duration](limit, fallback T) T {
+	if limit < 0 {
+		panic(fmt.Sprint("web: a limit is negative: ", limit))
+	}
+	return cmp.Or(limit, fallback)
+}

@@ -108,7 +108,8 @@ func (h *handshake) addFields(extra http.Header) error {
 }
 
 func (h *handshake) install(p *engine.Pipeline) {
-	p.AddLast(engine.Named(httpName, http1.Client(&web.Limits{IdleTimeout: h.timeout, HeaderTimeout: h.timeout})), h)
+	timeout := max(h.timeout, 0) // OnOpen refuses a negative one
+	p.AddLast(engine.Named(httpName, http1.Client(&web.Limits{IdleTimeout: timeout, HeaderTimeout: timeout})), h)
 }
 
 func (h *handshake) OnOpen(c *engine.Context) error {

@@ -181,3 +181,9 @@ func TestAPeerThatTheBudgetHoldsBackIsNotIdle(t *testing.T) {
 	ch.Await(func() bool { return ch.Unread() == 0 })
 	wantTimeout(t, ch, step)
 }
+
+func TestATimeoutIsCountedAsOne(t *testing.T) {
+	ch := enginetest.New(t, idle.Timeout(limit))
+	ch.Advance(limit)
+	assert.EqualValues(t, 1, ch.Channel().Loop().Group().Stats()[0].Closes[engine.ClosedByTimeout])
+}
