@@ -99,7 +99,7 @@ func (s *server) check() {
 	if s.awaitsOrphans() && s.isOver(s.waiting[0].early.since, s.limits.SendTimeout) {
 		s.sendElsewhere()
 	}
-	if !s.headSince.IsZero() && s.c.Paused() { // the silence is not the client's
+	if !s.headSince.IsZero() && !s.c.Reading() { // the silence is not the client's
 		s.headSince = s.now
 	}
 	switch l := &s.limits; {
@@ -128,7 +128,7 @@ func (s *server) noteDelivery() {
 // unknown, and the reply has begun or the client asks for trailers, as gRPC does.
 func (st *stream) checkBody() {
 	s := st.s
-	if s.c.Paused() {
+	if !s.c.Reading() {
 		st.heard = s.now
 	}
 	conversation := st.left < 0 && (st.started || st.takesTrailers)
