@@ -165,7 +165,7 @@ func TestTakeKeepsTheBytesAlreadyRead(t *testing.T) {
 	testbed.Backends(t, func(t *testing.T, bed *testbed.Bed) {
 		taken := make(chan *netconn.Conn, 1)
 		client := bed.Dial(bed.Serve(func(p *engine.Pipeline) {
-			p.AddLast(engine.Named("lines", frame.NewDecoder(frame.Lines{})), engine.OnRead(func(c *engine.Context, line *bufpool.Buf) error {
+			p.AddLast(engine.Named("lines", frame.NewDecoder(frame.Lines{})), engine.OnRead(func(_ *engine.Context, line *bufpool.Buf) error {
 				conn, err := netconn.Take(p.Get("lines"), line)
 				taken <- conn
 				return err
