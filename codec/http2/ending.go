@@ -50,7 +50,7 @@ func (s *server) Finish(c *engine.Context, rest *bufpool.Buf) error {
 		return nil
 	}
 	s.token, s.idleSince, s.headSince = c.ReplyLater(), s.now, time.Time{}
-	for _, st := range s.streams {
+	for st := range s.inOrder {
 		switch {
 		case st.receiving && !st.replying: // the rest of the body was not wanted
 			if st.receiving = false; st.finished {
@@ -103,7 +103,7 @@ func (s *server) abort(cause error) {
 func (s *server) stop(cause error) {
 	s.done, s.orphans = true, nil
 	s.block.release()
-	for _, st := range s.streams {
+	for st := range s.inOrder {
 		st.close(cause)
 	}
 }

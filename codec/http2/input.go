@@ -137,7 +137,7 @@ func (s *server) onSettings(f *frame) error {
 	}
 	if change := initialWindow - s.initialWindow; change != 0 {
 		s.initialWindow = initialWindow
-		for _, st := range s.streams {
+		for st := range s.inOrder {
 			if !st.widen(change) {
 				return errWindowTooBig
 			}

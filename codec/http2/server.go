@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"crypto/tls"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/whorl-engine/whorl/bufpool"
 	"github.com/whorl-engine/whorl/codec"
@@ -84,6 +86,16 @@ type scratch struct {
 }
 
 var scratches = engine.NewLocal(func(*engine.Loop) *scratch { return new(scratch) })
+
+// inOrder yields the streams, the oldest first, and skips those that close meanwhile. The map's own
+// order would make the output differ from run to run.
+func (s *server) inOrder(yield func(*stream) bool) {
+	for _, id := range slices.Sorted(maps.Keys(s.streams)) {
+		if st := s.streams[id]; st != nil && !yield(st) {
+			return
+		}
+	}
+}
 
 func (s *server) OnOpen(c *engine.Context) error {
 	s.c, s.scratch = c, scratches.Get(c.Channel().Loop())

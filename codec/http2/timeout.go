@@ -85,7 +85,7 @@ func (s *server) check() {
 	if !s.drainSince.IsZero() && s.isOver(s.drainSince, drainGrace) {
 		s.stopAdmitting()
 	}
-	for _, st := range s.streams {
+	for st := range s.inOrder {
 		switch {
 		case st.moot:
 			st.close(nil)

@@ -56,6 +56,7 @@ func (s *responder) serve(w *web.Reply, r *web.Request) error {
 		err := in.hear(data, whole)
 		s.check(err == nil, "%s, in a request: %v", s.name, err)
 	}
+	w.SetHeader("Date", "Sat, 01 Jan 2000 00:00:00 GMT") // the real one would change the size of HTTP/2's heads
 	way := s.Rand().IntN(10)
 	s.note("serve in way %d", way)
 	switch {
