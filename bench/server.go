@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -36,10 +37,10 @@ type server struct {
 
 // A site is where a server runs.
 type site struct {
-	cpus   proc.CPUs
-	udp    bool
-	target string // the address to relay to, if any
-	dir    string // for generated files
+	cpus    proc.CPUs
+	network string // empty means tcp
+	target  string // the address to relay to, if any
+	dir     string // for generated files
 }
 
 // start runs e on loopback and waits until it listens. The caller kills it.
@@ -74,11 +75,14 @@ func (e entrant) start(ctx context.Context, at site) (*server, error) {
 func (e entrant) arguments(at site) (args []string, addr string, err error) {
 	if e.command == "" {
 		args = []string{"-addr", anyPort}
+		if at.network == "unix" {
+			args[1] = "@whorl-bench-" + rand.Text()
+		}
 		for _, arg := range e.args {
 			args = append(args, strings.ReplaceAll(arg, "{dir}", at.dir))
 		}
-		if at.udp {
-			args = append(args, "-network", "udp")
+		if at.network != "" && at.network != "tcp" {
+			args = append(args, "-network", at.network)
 		}
 		if at.target != "" {
 			args = append(args, "-to", at.target)

@@ -47,7 +47,7 @@ func (h *harness) play(ctx context.Context, m *match, e entrant, extra ...observ
 	if err != nil {
 		return nil, err
 	}
-	at := site{cpus: m.serverCPUs, udp: m.load.UDP, dir: dir}
+	at := site{cpus: m.serverCPUs, network: m.load.Network(), dir: dir}
 	if m.relay {
 		target, err := h.relayTarget.start(ctx, site{cpus: h.clientCPUs})
 		if err != nil {

@@ -31,9 +31,10 @@ var (
 // Spec describes the traffic.
 type Spec struct {
 	UDP   bool
-	Conns int // connections, or UDP sockets
-	Size  int // bytes in a request
-	Depth int // datagrams in flight on each UDP socket, or requests in one write of a Protocol; 0 means 1
+	Unix  bool // streams on a Unix socket, in place of TCP
+	Conns int  // connections, or UDP sockets
+	Size  int  // bytes in a request
+	Depth int  // datagrams in flight on each UDP socket, or requests in one write of a Protocol; 0 means 1
 
 	Protocol Protocol // nil means that the server echoes plain bytes
 	// Broadcast has one connection send each request, and every connection get the reply, which then counts as a
@@ -50,6 +51,17 @@ type Spec struct {
 	Epoll   bool          // leaves io_uring unused even where it is cheaper
 	Threads int           // 0 means 1
 	Timeout time.Duration // how long a reply may be overdue; 0 means 10 s
+}
+
+// Network returns the name that package net has for the sockets.
+func (s Spec) Network() string {
+	switch {
+	case s.UDP:
+		return "udp"
+	case s.Unix:
+		return "unix"
+	}
+	return "tcp"
 }
 
 // Validate reports the first field that is out of range.

@@ -98,11 +98,7 @@ func (w *worker) dial(ctx context.Context, addr string, conns int) error {
 
 // connect lets package net set the socket up, then takes it away from Go's poller.
 func (w *worker) connect(ctx context.Context, addr string) error {
-	network := "tcp"
-	if w.spec.UDP {
-		network = "udp"
-	}
-	conn, err := (&net.Dialer{Timeout: w.spec.Timeout, KeepAlive: -1}).DialContext(ctx, network, addr)
+	conn, err := (&net.Dialer{Timeout: w.spec.Timeout, KeepAlive: -1}).DialContext(ctx, w.spec.Network(), addr)
 	if err != nil {
 		return err
 	}

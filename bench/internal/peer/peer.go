@@ -11,7 +11,7 @@ import (
 
 // Flags parses the command line and returns the network and the address to listen on.
 func Flags() (network, addr string) {
-	flag.StringVar(&network, "network", "tcp", "tcp or udp")
+	flag.StringVar(&network, "network", "tcp", "tcp, unix or udp")
 	flag.StringVar(&addr, "addr", "127.0.0.1:9000", "address to listen on")
 	flag.Parse()
 	return network, addr
@@ -27,9 +27,9 @@ func Check(err error) {
 	}
 }
 
-// Serve accepts TCP connections for ever, and gives each a goroutine. It closes each when handle returns.
-func Serve(addr string, handle func(*net.TCPConn)) {
-	ln, err := net.Listen("tcp", addr)
+// Serve accepts connections for ever, and gives each a goroutine. It closes each when handle returns.
+func Serve[C net.Conn](network, addr string, handle func(C)) {
+	ln, err := net.Listen(network, addr)
 	Check(err)
 	Ready(ln.Addr().String())
 	for {
@@ -37,7 +37,7 @@ func Serve(addr string, handle func(*net.TCPConn)) {
 		Check(err)
 		go func() {
 			defer conn.Close()
-			handle(conn.(*net.TCPConn))
+			handle(conn.(C))
 		}()
 	}
 }

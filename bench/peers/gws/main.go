@@ -65,7 +65,7 @@ func main() {
 		return conn, err
 	}
 	// This is what gws.Server does, which keeps less for a connection than net/http would.
-	peer.Serve(addr, func(tcp *net.TCPConn) {
+	peer.Serve("tcp", addr, func(tcp *net.TCPConn) {
 		reader := bufio.NewReader(tcp)
 		r, err := http.ReadRequest(reader)
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 func main() {
 	to := flag.String("to", "", "address to relay to")
 	_, addr := peer.Flags()
-	peer.Serve(addr, func(client *net.TCPConn) {
+	peer.Serve("tcp", addr, func(client *net.TCPConn) {
 		conn, err := net.Dial("tcp", *to)
 		if err != nil {
 			log.Print(err)

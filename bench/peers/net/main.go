@@ -12,13 +12,13 @@ func main() {
 	if network == "udp" {
 		echoDatagrams(addr)
 	} else {
-		peer.Serve(addr, echoStream)
+		peer.Serve(network, addr, echoStream)
 	}
 }
 
 // echoStream does not use io.Copy, which would splice through a pipe and so cost more for small messages.
 // Its buffer starts at bufio's size and grows when a read fills it, so that no row finds it badly sized.
-func echoStream(conn *net.TCPConn) {
+func echoStream(conn net.Conn) {
 	buf := make([]byte, 4<<10)
 	for {
 		n, err := conn.Read(buf)

@@ -14,7 +14,7 @@ func main() {
 	after := flag.Int64("after", 0, "bytes to echo")
 	_, addr := peer.Flags()
 	if *after > 0 {
-		peer.Serve(addr, func(conn *net.TCPConn) {
+		peer.Serve("tcp", addr, func(conn *net.TCPConn) {
 			_, _ = io.CopyN(conn, conn, *after)
 			log.Fatal("last words")
 		})
