@@ -41,17 +41,22 @@ func (f *lines) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err error)
 		if end > 0 && p[end-1] == '\r' {
 			end--
 		}
-		switch {
-		case end > f.MaxSize || d.skipping:
-			err = d.skip(in, size, i >= 0, f.MaxSize)
-		case i < 0:
-			d.scanned, err = size, bufpool.ErrShort
-		default:
+		if i >= 0 && end <= f.MaxSize && !d.skipping {
 			return d.cut(in, 0, end, size)
 		}
+		err = d.noMessage(in, end, size, i >= 0, f.MaxSize)
 		return nil
 	})
 	return err
+}
+
+// noMessage deals with a message of end bytes so far that is too long, or whose delimiter has not come.
+func (d *decoder) noMessage(in *bufpool.Buf, end, size int, delimited bool, limit int) error {
+	if end > limit || d.skipping {
+		return d.skip(in, size, delimited, limit)
+	}
+	d.scanned = size
+	return bufpool.ErrShort
 }
 
 func (f *lines) wrap(scratch, content []byte, _ int64) (envelope, error) {
@@ -98,14 +103,10 @@ func (f *delimited) next(d *decoder, c *engine.Context, in *bufpool.Buf) (err er
 			end = max(in.Len()-len(f.mark)+1, 0) // the last few bytes may be the start of a delimiter
 			size = end
 		}
-		switch {
-		case end > f.MaxSize || d.skipping:
-			err = d.skip(in, size, i >= 0, f.MaxSize)
-		case i < 0:
-			d.scanned, err = size, bufpool.ErrShort
-		default:
+		if i >= 0 && end <= f.MaxSize && !d.skipping {
 			return d.cut(in, 0, end, size)
 		}
+		err = d.noMessage(in, end, size, i >= 0, f.MaxSize)
 		return nil
 	})
 	return err
