@@ -3,7 +3,10 @@ package main
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/whorl-engine/whorl/bench/internal/load"
 	"github.com/whorl-engine/whorl/bench/internal/proc"
@@ -34,6 +37,29 @@ func driveEcho(ctx context.Context, t *turn) error {
 	}
 	t.figures[result.ClientBusy] = max(t.figures[result.ClientBusy]-last.Spun, 0)
 	return nil
+}
+
+// driveMixed is driveEcho while two more connections echo a MiB at a time.
+func driveMixed(ctx context.Context, t *turn) error {
+	bulk, err := load.Dial(ctx, t.server.addr, load.Spec{Conns: 2, Size: 1 << 20, Background: true})
+	if err != nil {
+		return err
+	}
+	defer bulk.Close()
+	t.match.load.Spin = false // it would leave the other generator no time
+	var over atomic.Bool
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		for err == nil && !over.Load() {
+			_, err = bulk.Run(ctx, t.warmUp)
+		}
+		return err
+	})
+	group.Go(func() error {
+		defer over.Store(true)
+		return driveEcho(ctx, t)
+	})
+	return group.Wait()
 }
 
 // driveIdle measures how much the server grows with the row's connections, each of which makes one request.

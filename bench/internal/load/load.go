@@ -48,6 +48,9 @@ type Spec struct {
 	// latencies. Use it where the client has CPUs to itself.
 	Spin bool
 
+	// Background gives the threads the lowest priority, so that they do not hold up another generator on their CPUs.
+	Background bool
+
 	Epoll   bool          // leaves io_uring unused even where it is cheaper
 	Threads int           // 0 means 1
 	Timeout time.Duration // how long a reply may be overdue; 0 means 10 s

@@ -46,8 +46,10 @@ type worker struct {
 func newWorker(spec Spec, rate float64) *worker {
 	w := &worker{checker: newChecker(spec), rate: rate, calls: make(chan func())}
 	go func() {
-		runtime.LockOSThread() // A ring belongs to one thread.
-		defer runtime.UnlockOSThread()
+		runtime.LockOSThread() // A ring belongs to one thread, which ends with this goroutine.
+		if spec.Background {
+			_ = unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_IDLE}, 0) // needs no privilege
+		}
 		for call := range w.calls {
 			call()
 		}
