@@ -58,6 +58,7 @@ func collect(string) func() string {
 		cache[i] = &entry{make([]byte, 1024)}
 	}
 	debug.SetGCPercent(usual)
+	runtime.GC() // or the heap is far past its goal, and whoever allocates first pays for that
 	return background(func(stop *atomic.Bool) string {
 		for !stop.Load() {
 			runtime.GC()

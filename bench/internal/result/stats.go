@@ -92,8 +92,9 @@ func (r *Row) HostLimit() Interval {
 }
 
 // Goal returns the row's target on this host: 95% of the host's limit, where even a bare loop misses the target.
+// A loop that is slower than the peer shows no limit.
 func (r *Row) Goal() float64 {
-	if limit := r.HostLimit().Median; limit < r.Target {
+	if limit := r.HostLimit().Median; limit >= 1 && limit < r.Target {
 		return 0.95 * limit
 	}
 	return r.Target

@@ -14,8 +14,8 @@ import (
 )
 
 type server struct {
+	buf    [128 << 10]byte // first, so that it starts a page: some CPUs copy much more slowly otherwise
 	epoll  int
-	buf    [128 << 10]byte
 	unsent map[int][]byte // by descriptor; a connection that has some does not read
 }
 
