@@ -41,6 +41,8 @@ func TestStatsCountTrafficAndClosesByCause(t *testing.T) {
 		clean, reset := ping("ping"), ping("ping")
 		ping("bad")
 		ping("ping")
+		// A reset may be reported in place of the send before it, which is then not counted.
+		awaitStats(t, g, func(s engine.Stats) bool { return s.BytesWritten == 15 })
 		require.NoError(t, clean.Close())
 		require.NoError(t, reset.(*net.TCPConn).SetLinger(0))
 		require.NoError(t, reset.Close())
