@@ -59,9 +59,9 @@ type h2load struct {
 }
 
 func (h h2load) drive(ctx context.Context, t *turn) error {
-	program, err := findCommand("h2load")
+	program, err := findClient("h2load", "h2load")
 	if err != nil {
-		return errors.New("h2load is not installed; run scripts/install-peers.sh h2load")
+		return err
 	}
 	spec := t.match.load
 	args := []string{"-t", strconv.Itoa(spec.Threads), "-c", strconv.Itoa(spec.Conns), "-m", strconv.Itoa(h.streams)}
@@ -70,10 +70,7 @@ func (h h2load) drive(ctx context.Context, t *turn) error {
 			args = append(args, "-H", strings.TrimSpace(line))
 		}
 	}
-	url, shortest := "http://"+t.server.addr, shortestRun
-	if h.asks.secure {
-		url, shortest = "https://"+t.server.addr, shortestSecureRun
-	}
+	url, shortest := h.asks.origin(t.server.addr)
 	path, body, want := "/", []byte(nil), []byte(greeting)
 	switch {
 	case h.asks.download:
@@ -107,7 +104,7 @@ func (h h2load) drive(ctx context.Context, t *turn) error {
 				return 0, errors.Join(fmt.Errorf("h2load failed:\n%s", out), err)
 			}
 			took := time.Since(began)
-			busy = float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(took)
+			busy = cpusUsed(cmd, took)
 			total, left, rate = total+n, left-took, float64(n)/took.Seconds()
 		}
 		return total, nil

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -45,9 +44,9 @@ type redisBenchmark struct {
 }
 
 func (r redisBenchmark) drive(ctx context.Context, t *turn) error {
-	program, err := findCommand("redis-benchmark")
+	program, err := findClient("redis-benchmark", "redis-server")
 	if err != nil {
-		return errors.New("redis-benchmark is not installed; run scripts/install-peers.sh redis-server")
+		return err
 	}
 	spec := t.match.load
 	if err := checkCache(ctx, t.server.addr, spec.Size); err != nil {
@@ -71,7 +70,7 @@ func (r redisBenchmark) drive(ctx context.Context, t *turn) error {
 		}
 		elapsed := time.Since(began)
 		perSecond = float64(2*each) / elapsed.Seconds()
-		busy = float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(elapsed)
+		busy = cpusUsed(cmd, elapsed)
 		return int64(2 * each), nil
 	})
 	t.figures[result.ClientBusy] = busy

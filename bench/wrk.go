@@ -52,9 +52,9 @@ const (
 )
 
 func (w wrk) drive(ctx context.Context, t *turn) error {
-	program, err := findCommand("wrk")
+	program, err := findClient("wrk", "wrk")
 	if err != nil {
-		return errors.New("wrk is not installed; run scripts/install-peers.sh wrk")
+		return err
 	}
 	request, want := w.exchange(t.server.addr, t.match.load.Size)
 	if err := w.check(ctx, t.server.addr, request, want); err != nil {
@@ -70,10 +70,7 @@ func (w wrk) drive(ctx context.Context, t *turn) error {
 		os.WriteFile(requests, bytes.Repeat(request, max(w.depth, 1)), 0o600)); err != nil {
 		return err
 	}
-	url, shortest := "http://"+t.server.addr, shortestRun
-	if w.secure {
-		url, shortest = "https://"+t.server.addr, shortestSecureRun
-	}
+	url, shortest := w.origin(t.server.addr)
 	var busy float64
 	spec, warm := t.match.load, false
 	err = t.measure(ctx, func(d time.Duration) (n int64, err error) {
@@ -99,11 +96,19 @@ func (w wrk) drive(ctx context.Context, t *turn) error {
 		if w.depth <= 1 { // it times only the last of a batch
 			t.figures[result.P50], t.figures[result.P99] = 1e3*float64(p50), 1e3*float64(p99)
 		}
-		busy = float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(time.Since(began))
+		busy = cpusUsed(cmd, time.Since(began))
 		return n, nil
 	})
 	t.figures[result.ClientBusy] = busy / float64(spec.Threads)
 	return err
+}
+
+// origin returns the server's URL, and the shortest run that is worth timing there.
+func (w wrk) origin(addr string) (url string, shortest time.Duration) {
+	if w.secure {
+		return "https://" + addr, shortestSecureRun
+	}
+	return "http://" + addr, shortestRun
 }
 
 // exchange returns a request and the body of its reply.
@@ -121,7 +126,7 @@ func (w wrk) exchange(host string, size int) (request, want []byte) {
 	if missing := size - len(head) - len("Cookie: a=\r\n\r\n"); missing >= 0 {
 		head += "Cookie: a=" + string(filler(missing)) + "\r\n"
 	}
-	return []byte(head + "\r\n"), []byte("Hello, World!")
+	return []byte(head + "\r\n"), []byte(greeting)
 }
 
 // check makes the request once, because wrk looks at no more of a reply than its framing and its status.
